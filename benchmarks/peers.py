@@ -7,7 +7,6 @@ Missing peers are installed: MCMCglmm, BGLR and SLiM by micromamba from conda-fo
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,7 +37,7 @@ initialize() {
 }
 1 late() {
   sim.addSubpop("p1", 5000);
-  for (locus in 0:1360) sample(p1.haplosomes, 5000).addNewDrawnMutation(m1, locus);
+  p1.haplosomes.readHaplosomesFromMS("founders.ms", m1);
   defineGlobal("began", clock());
 }
 2:101 early() { p1.setSubpopulationSize(5000 - 45 * (sim.cycle - 1)); }
@@ -52,7 +51,8 @@ G <- matrix(readBin("g.bin", "double", n * n), n)
 preparing <- cpu(e <- eigen(G, symmetric = TRUE))
 sampling <- cpu(for (chain in 1:2) {
   m <- BGLR(y, response_type = "ordinal", nIter = a[1], burnIn = a[1] / 5, thin = 1, verbose = FALSE,
-    ETA = list(list(V = e$vectors, d = e$values, model = "RKHS", df0 = 1e8, S0 = 0.5e8)))
+    ETA = list(list(V = e$vectors, d = e$values, model = "RKHS", df0 = 1e8, S0 = 0.5e8),
+      list(X = matrix(1, n, 1), model = "FIXED")))  # the threshold alone would mix far more slowly
   write(m$ETA[[1]]$u, paste0("u", chain, ".txt"))
 })
 cat(preparing, sampling)
@@ -87,7 +87,10 @@ def history(folder, env):
         runs = [seconds_of(simulate_history, genome, SIZES, MUTATION, engine, rng)[0] for _ in range(6)]
         times[engine] = np.median(runs)
     (folder / "history.slim").write_text(SLIM)
-    slim = float(measure(["slim", "-s", 1, folder / "history.slim"]).output.split()[-1])
+    positions = " ".join(map(str, np.linspace(0, 1, 1361)))
+    alleles, header = rng.integers(0, 2, (10_000, 1361)), f"//\nsegsites: 1361\npositions: {positions}"
+    np.savetxt(folder / "founders.ms", alleles, "%d", delimiter="", header=header, comments="")
+    slim = float(measure(["slim", "-s", 1, "history.slim"], cwd=folder).output.split()[-1])
     easier = "SLiM is rescaled tenfold, without mutation, and not charged for its set-up."
     return show("History", "msprime", times["rescaled"], times["coalescent"], 2) & show(
         "History", "SLiM", times["rescaled"], slim, 2, easier
@@ -95,24 +98,13 @@ def history(folder, env):
 
 
 def g(folder, env):
-    """PLINK scales each SNP by its own variance, which is the same work. It gets OpenBLAS."""
+    """PLINK scales each SNP by its own variance, which is the same work. It is Debian's, with OpenBLAS."""
     data = last_birds(4500)
     write_dataset(data, folder)
     GenomicRelationship(data.genotypes.take_animals(np.arange(64))).matrix()  # compiles
     ours, _ = seconds_of(GenomicRelationship(data.genotypes).matrix)
-    command = [
-        "plink2",
-        "--bfile",
-        "genotypes",
-        "--chr-set",
-        38,
-        "--make-rel",
-        "square",
-        "bin",
-        "--threads",
-        1,
-    ]
-    theirs = measure(command, {"LD_PRELOAD": str(env / "lib/libopenblas.so.0")}, cwd=folder).seconds
+    command = "plink2 --bfile genotypes --chr-set 38 --make-rel square bin --threads 1"
+    theirs = measure(command.split(), cwd=folder).seconds
     return show(f"G, 4,500 x {len(data.genotypes.snps):,}", "PLINK 2", ours, theirs, 2)
 
 
@@ -156,8 +148,10 @@ def main(parts, env):
     if not env.exists():
         packages = ["r-mcmcglmm", "r-bglr", "slim"]
         subprocess.run(["micromamba", "create", "-y", "-p", env, "-c", "conda-forge", *packages], check=True)
-    if "g" in parts and not shutil.which("plink2"):
-        subprocess.run("apt-get update && apt-get install -y plink2", shell=True, check=True)
+    debian = ["plink2", "libopenblas0"]
+    if "g" in parts and subprocess.run(["dpkg", "--status", *debian], capture_output=True).returncode:
+        subprocess.run(["apt-get", "update"], check=True)
+        subprocess.run(["apt-get", "install", "-y", *debian], check=True)
     os.environ["PATH"] += os.pathsep + str(env / "bin")
     missed = []
     for part in parts:

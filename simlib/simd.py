@@ -1,7 +1,9 @@
 """Vector instructions for kernels whose rows are too short for the compiler to vectorise unaided."""
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,6 +11,15 @@ from numba.extending import intrinsic
 
 LANES = 16  # float32 columns in one table row: a cache line
 TABLE_ROWS = 256 + 17  # spaced so that eight tables spread over the cache's sets
+ROWS = types.Array(types.float32, 2, "C")
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """Single-precision zeros that start on a cache line."""
+    size = math.prod(shape)
+    flat = np.zeros(size + LANES, np.float32)
+    skip = -(flat.ctypes.data // 4) % LANES
+    return flat[skip : skip + size].reshape(shape)
 
 
 def _row(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> tuple[Any, Any]:
@@ -22,7 +33,14 @@ def _vector(builder: Any, address: Any, element: Any, lanes: int) -> Any:
     return builder.bitcast(address, ir.VectorType(element, lanes).as_pointer())
 
 
-def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+def vector_row(context: Any, builder: Any, array: Any, index: Any, lanes: int) -> Any:
+    """The address of one row of a ROWS matrix that is `lanes` wide, as a vector."""
+    data = context.make_array(ROWS)(context, builder, array).data
+    return builder.gep(_vector(builder, data, ir.FloatType(), lanes), [index])
+
+
+def repeat(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with one value in every lane."""
     vector = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     for lane in range(lanes):
         vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
@@ -43,7 +61,7 @@ def _add_row(_context: Any, y: Any, _i: Any, _a: Any, x: Any, _j: Any) -> Any:
         source, _ = _row(context, builder, x, args[3], args[4])
         whole = builder.and_(width, width.type(-8))
         for start, stop, lanes in ((width.type(0), whole, 8), (whole, width, 1)):
-            factor = _repeat(builder, args[2], lanes)
+            factor = repeat(builder, args[2], lanes)
             with cgutils.for_range_slice(builder, start, stop, width.type(lanes)) as (c, _):
                 to, of = (
                     _vector(builder, builder.gep(p, [c]), ir.DoubleType(), lanes) for p in (target, source)
@@ -60,14 +78,14 @@ def _combine_rows(_context: Any, y: Any, _i: Any, _a: Any, _b: Any, x: Any, _j: 
         return None
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        def row(kind: Any, array: Any, index: Any) -> Any:
-            return _vector(builder, _row(context, builder, kind, array, index)[0], ir.FloatType(), LANES)
+        def row(array: Any, index: Any) -> Any:
+            return vector_row(context, builder, array, index, LANES)
 
         terms = [
-            builder.fmul(_repeat(builder, factor, LANES), builder.load(row(x, args[4], index), align=4))
+            builder.fmul(repeat(builder, factor, LANES), builder.load(row(args[4], index), align=4))
             for factor, index in ((args[2], args[5]), (args[3], args[6]))
         ]
-        builder.store(builder.fadd(*terms), row(y, args[0], args[1]), align=4)
+        builder.store(builder.fadd(*terms), row(args[0], args[1]), align=4)
 
     return types.void(y, types.intp, types.float32, types.float32, x, types.intp, types.intp), build
 
@@ -79,13 +97,11 @@ def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any) -> 
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         word, whole = args[3], args[3].type
-        target = _vector(builder, _row(context, builder, sums, args[0], args[1])[0], ir.FloatType(), LANES)
-        first, _ = _row(context, builder, tables, args[2], whole(0))
+        target = vector_row(context, builder, args[0], args[1], LANES)
         totals = [builder.load(target, align=4)]
         for k in range(8):
             code = builder.and_(builder.lshr(word, whole(8 * k)), whole(255))
-            offset = builder.mul(builder.add(code, whole(TABLE_ROWS * k)), whole(LANES))
-            address = _vector(builder, builder.gep(first, [offset]), ir.FloatType(), LANES)
+            address = vector_row(context, builder, args[2], builder.add(code, whole(TABLE_ROWS * k)), LANES)
             totals.append(builder.load(address, align=4))
         chains = [totals[0], totals[1]]
         for k, total in enumerate(totals[2:]):

@@ -1,7 +1,8 @@
 """Products with the centred genotypes Z, straight from two bits per call.
 
-One byte holds four calls. For each byte position a table lists what every byte value adds to the
-product, for 16 columns at once, so one lookup replaces 64 multiplications.
+One byte holds four calls, as digits in base 3, or in base 4 if any call is missing. For each byte position a
+table lists what every byte value adds to the product, for 16 columns at once, so one lookup replaces 64
+multiplications.
 """
 
 import numpy as np
@@ -9,15 +10,9 @@ import numpy as np
 from simlib import threads
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.jit import kernel
-from simlib.simd import LANES, TABLE_ROWS, add_lookups, combine_rows
+from simlib.simd import LANES, TABLE_ROWS, add_lookups, aligned, combine_rows
 
 _BLOCK = 16_384  # rows that share one filling of the tables
-
-
-# A byte holds four bits of the plane `one`, and above them the same four of `two`.
-_BYTES = np.arange(256)
-_COMPLETE_BYTES = _BYTES[(_BYTES >> 4) & ~_BYTES == 0]
-_CALL = np.array([0, 1, MISSING, 2])  # by one + 2 * two
 
 
 class CentredGenotypes:
@@ -27,8 +22,9 @@ class CentredGenotypes:
         self.animals, self.snps = len(genotypes), len(genotypes.snps)
         self._centre = 2 * genotypes.frequencies - 1  # of the codes -1, 0, 1
         self._complete = not genotypes.tallies[:, MISSING].any()
-        self._by_animal = _recode(genotypes.one, genotypes.two)
-        self._by_snp = _recode(*genotypes.by_snp())
+        self._base = 3 if self._complete else 4
+        self._by_animal = self._codes(genotypes.one, genotypes.two)
+        self._by_snp = self._codes(*genotypes.by_snp())
 
     def times(self, effects: np.ndarray) -> np.ndarray:
         """Z @ effects, for SNP by columns."""
@@ -46,54 +42,56 @@ class CentredGenotypes:
         """For each animal, the sum over SNP of values[SNP, call]."""
         return self._product(self._by_animal, values, np.ones((self.snps, 1)))[:, 0]
 
+    def _codes(self, one: np.ndarray, two: np.ndarray) -> np.ndarray:
+        """Words of 32 calls, as groups of columns by rows."""
+        codes = np.empty((2 * one.shape[1], len(one)), np.uint64)  # numpy's memory comes in huge pages
+        _recode(one, two, np.uint64(self._base), codes)
+        return codes
+
     def _product(self, codes: np.ndarray, values: np.ndarray, x: np.ndarray) -> np.ndarray:
         rows = codes.shape[1]
         worth = np.zeros((32 * len(codes), 4), np.float32)
-        worth[: len(x)] = values[..., _CALL]
+        worth[: len(x)] = values
         out = np.empty((rows, x.shape[1]))
         blocks = 2 * -(-rows // (2 * _BLOCK))
         edges = np.linspace(0, rows, blocks + 1).astype(int)
-        entries = _COMPLETE_BYTES if self._complete else _BYTES
         for start in range(0, x.shape[1], LANES):
             width = min(LANES, x.shape[1] - start)
             padded = np.zeros((len(worth), LANES), np.float32)
             padded[: len(x), :width] = x[:, start : start + width]
 
             def work(block: int, padded: np.ndarray = padded) -> np.ndarray:
-                sums, tables = _aligned(edges[block + 1] - edges[block]), _aligned(8 * TABLE_ROWS)
-                _accumulate(codes, edges[block], worth, padded, entries, tables, sums)
+                sums = aligned(edges[block + 1] - edges[block], LANES)
+                _accumulate(
+                    codes, edges[block], worth, padded, self._base, aligned(8 * TABLE_ROWS, LANES), sums
+                )
                 return sums
 
             out[:, start : start + width] = np.vstack(threads.spread(work, range(blocks)))[:, :width]
         return out
 
 
-def _aligned(rows: int) -> np.ndarray:
-    """Zeros, with each row on its own cache line."""
-    flat = np.zeros((rows + 1) * LANES, np.float32)
-    skip = -(flat.ctypes.data // 4) % LANES
-    return flat[skip : skip + rows * LANES].reshape(rows, LANES)
-
-
 @kernel
-def _spread(word: np.uint64) -> np.uint64:
-    """The eight low nibbles, one in each byte."""
+def _digits(word: np.uint64, base: np.uint64) -> np.uint64:
+    """The eight low nibbles, one in each byte, with their bits read as digits in `base`."""
     word &= np.uint64(0xFFFFFFFF)
     word = (word | word << np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
     word = (word | word << np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
-    return (word | word << np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    word |= word << np.uint64(4)
+    number = np.uint64(0)
+    for bit in range(3, -1, -1):
+        number = number * base + (word >> np.uint64(bit) & np.uint64(0x0101010101010101))
+    return number
 
 
 @kernel
-def _recode(one: np.ndarray, two: np.ndarray) -> np.ndarray:
-    """Words of 32 calls, as groups of columns by rows."""
-    codes = np.empty((2 * one.shape[1], len(one)), np.uint64)
+def _recode(one: np.ndarray, two: np.ndarray, base: np.uint64, codes: np.ndarray) -> None:
     for top in range(0, len(one), 64):
         for group in range(len(codes)):
             shift, w = np.uint64(32 * (group & 1)), group >> 1
             for i in range(top, min(top + 64, len(one))):
-                codes[group, i] = _spread(one[i, w] >> shift) | _spread(two[i, w] >> shift) << np.uint64(4)
-    return codes
+                odd, high = (one[i, w] ^ two[i, w]) >> shift, two[i, w] >> shift
+                codes[group, i] = _digits(odd, base) + np.uint64(2) * _digits(high, base)
 
 
 @kernel
@@ -102,20 +100,25 @@ def _accumulate(
     first: int,
     worth: np.ndarray,
     x: np.ndarray,
-    entries: np.ndarray,
+    base: int,
     tables: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    pairs = np.empty((32, LANES), np.float32)
+    pairs = np.empty((32, LANES), np.float32)  # what each of a byte's two pairs of calls can add
     for group in range(len(codes)):
         for k in range(8):
-            for p in range(32):
-                j = 32 * group + 4 * k + 2 * (p >> 4)
-                a, b = worth[j, p & 1 | (p >> 1) & 2], worth[j + 1, (p >> 1) & 1 | (p >> 2) & 2]
-                combine_rows(pairs, p, a, b, x, j, j + 1)
-            for entry in entries:
-                low, high = entry & 3 | (entry >> 2) & 12, (entry >> 2) & 3 | (entry >> 4) & 12
-                combine_rows(tables, k * TABLE_ROWS + entry, 1.0, 1.0, pairs, low, 16 + high)
+            for half in range(2):
+                j = 32 * group + 4 * k + 2 * half
+                for b in range(base):
+                    for a in range(base):
+                        combine_rows(
+                            pairs, 16 * half + base * b + a, worth[j, a], worth[j + 1, b], x, j, j + 1
+                        )
+            for high in range(base * base):
+                for low in range(base * base):
+                    combine_rows(
+                        tables, k * TABLE_ROWS + base * base * high + low, 1.0, 1.0, pairs, low, 16 + high
+                    )
         words = codes[group, first : first + len(sums)]
         for i in range(len(sums)):
             add_lookups(sums, i, tables, words[i])

@@ -91,7 +91,7 @@ class Markers:
         fill_normals(rng, effects)
 
         def one(pack: int) -> np.ndarray:
-            working = _aligned(len(self.weights))
+            working = _zeros(len(self.weights))
             working[:] = start[pack].T
             state = standard[pack], precisions[pack], matrices[pack], effects[pack]
             _sweep(self.codes, self.values, self.cross, self.weights, working, *state)
@@ -169,7 +169,7 @@ def _change_basis(matrices: np.ndarray, standard: np.ndarray, precisions: np.nda
 
 
 @kernel
-def _aligned(rows: int) -> np.ndarray:
+def _zeros(rows: int) -> np.ndarray:
     """Rows of zeros, none of which lies across two cache lines: numba aligns its arrays to 32 bytes."""
     return np.zeros((rows, WIDTH), np.float32)
 
@@ -233,7 +233,7 @@ def _tabulate(
 @fast_kernel
 def _multiply(codes: np.ndarray, values: np.ndarray, effects: np.ndarray) -> np.ndarray:
     width = len(values) // len(codes)
-    out, table = _aligned(codes.shape[1]), _aligned(256)
+    out, table = _zeros(codes.shape[1]), _zeros(256)
     for group in range(len(codes)):
         _tabulate(table, values, group * width, width, effects, group * width)
         for i in range(len(out)):
@@ -255,7 +255,7 @@ def _sweep(
 ) -> None:
     """`effects` brings standard normals in. One trait is the case of zero off-diagonals."""
     radix, width = values.shape[1], cross.shape[1]
-    table, sums, sides, changes = _aligned(256), _aligned(256), _aligned(width), _aligned(width)
+    table, sums, sides, changes = _zeros(256), _zeros(256), _zeros(width), _zeros(width)
     prior, prior_off = precisions[0], precisions[1]
     gain, gain_off, data, data_off = (
         load(matrices, 0),

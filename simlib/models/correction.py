@@ -5,6 +5,8 @@ it grows with the genetic variance, and without it that variance comes out sever
 Only records of close relatives, or of one small class, are correlated enough to count.
 """
 
+from math import exp, lgamma
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -17,7 +19,7 @@ from simlib.models.sites import Likelihood, Sites
 from simlib.simd import LANES
 
 _LARGEST_FAMILY = 30  # records; an effect that more of them share is well known, and links them weakly
-_DRAWS = 2 * LANES
+_TOLERANCE = 0.1  # of solved draws; it moves the value by about 1%, and their noise by 2%
 
 
 class Correction:
@@ -35,10 +37,13 @@ class Correction:
         skew = likelihood.skewness(
             values, sites, (w @ posterior.mean).reshape(-1, t), posterior.marginals.covariance
         )
-        errors = np.hstack([w @ posterior.errors(rng, LANES) for _ in range(_DRAWS // LANES)])
-        draws = likelihood.liabilities(values, errors.reshape(-1, t, _DRAWS))
+        if isinstance(posterior, IterativePosterior):
+            errors = posterior.errors(rng, LANES, _TOLERANCE)
+        else:
+            errors = posterior.errors(rng, LANES)
+        draws = likelihood.liabilities(values, (w @ errors).reshape(-1, t, LANES))
         draws /= np.maximum(np.linalg.norm(draws, axis=1, keepdims=True), 1e-300)
-        return _pair_sum(self._pairs.indptr, self._pairs.indices, skew, draws) / 6
+        return _pair_sum(self._pairs.indptr, self._pairs.indices, skew, draws, unbiased_cube(LANES)) / 6
 
     def learn(self, free: np.ndarray, value: float, slopes: np.ndarray) -> None:
         """Take its value and gradient at a point."""
@@ -73,14 +78,27 @@ def _close_pairs(likelihood: Likelihood) -> sp.csr_array:
     return sp.triu(links @ links.T, 1, format="csr")
 
 
+def unbiased_cube(n: int) -> np.ndarray:
+    """Weights of r, r^3 and r^5 that estimate a correlation's cube from its value r in n draws.
+
+    The mean of the sphere's third Legendre polynomial goes as the cube for small correlations. A share of
+    the fifth makes the estimate exact at 1 too, and between them the bias stays under 2% for 16 draws.
+    """
+    third = np.array([-3, n + 2, 0]) / (n - 1)
+    fifth = np.array([15, -10 * (n + 4), (n + 4) * (n + 6)]) / (n * n - 1)
+    gain = exp(lgamma(n / 2) + lgamma(n / 2 + 3) - 2 * lgamma((n + 3) / 2))
+    return gain * third + (1 - gain) * fifth
+
+
 @fast_kernel
-def _pair_sum(starts: np.ndarray, partners: np.ndarray, skew: np.ndarray, draws: np.ndarray) -> float:
-    total, count = 0.0, draws.shape[1]
+def _pair_sum(
+    starts: np.ndarray, partners: np.ndarray, skew: np.ndarray, draws: np.ndarray, cube: np.ndarray
+) -> float:
+    total = 0.0
     for i in range(len(skew)):
         for j in partners[starts[i] : starts[i + 1]]:
             r = 0.0
-            for c in range(count):
+            for c in range(LANES):
                 r += draws[i, c] * draws[j, c]
-            bias = 3 * r * (1 - r * r) * (1 - 1.5 * r * r) / count  # of a sample correlation's cube
-            total += skew[i] * skew[j] * (r**3 - bias)
+            total += skew[i] * skew[j] * r * (cube[0] + r * r * (cube[1] + r * r * cube[2]))
     return total

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from simlib import memory
 from simlib.dataset import Dataset
@@ -68,7 +69,8 @@ def fit_dataset(
     memory.require(_bytes_needed(dataset, design, dense), "this fit")
 
     ep = Propagation(design, parameters, genomic or single_step(dataset, model))
-    ep.run()
+    with _blas_threads(ep):
+        ep.run()
     if dense:
         ep.use_dense_genotypes()
     if model.method == "mcmc":
@@ -78,8 +80,9 @@ def fit_dataset(
         return sample(
             ep, sd, focal_rows, base_rows, checkpoint, fingerprint(dataset, model, focal, base, start)
         )
-    ep.polish(fresh_factor=sd or focal is not None)
-    return summarise_ep(ep, sd, focal_rows, base_rows)
+    with _blas_threads(ep):
+        ep.polish(fresh_factor=sd or focal is not None)
+        return summarise_ep(ep, sd, focal_rows, base_rows)
 
 
 def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
@@ -97,6 +100,11 @@ def rows_of(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
     if (rows < 0).any():
         raise InputError(f"animal {str(np.asarray(ids)[rows.argmin()])!r} is not in the evaluation")
     return rows
+
+
+def _blas_threads(ep: Propagation) -> threadpool_limits:
+    """One, unless the factor is dense: idle BLAS threads spin on the cores that the products with G need."""
+    return threadpool_limits(1 if ep.cheap else None, "blas")
 
 
 def _check(model: Model) -> None:

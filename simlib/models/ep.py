@@ -25,6 +25,7 @@ _MAX_STEPS = 100
 
 # Tolerances, in posterior SD.
 _EXACT, _POLISHED, _PROBED, _ROUGH = 1e-4, 2e-3, 0.03, 0.1
+_SECANT = 1.5, 4  # distances over which the score's fall gives the information
 
 
 class Neighbour(NamedTuple):
@@ -73,7 +74,8 @@ class Propagation:
         return self.equations.genomic is self.genomic
 
     @property
-    def _cheap(self) -> bool:
+    def cheap(self) -> bool:
+        """Whether the factor's dense tail is small."""
         return self.equations.dense <= _CHEAP_TAIL
 
     @property
@@ -83,7 +85,7 @@ class Propagation:
 
     def run(self) -> None:
         """Converge the sites and the free parameters."""
-        exact = self.can_be_exact and self._cheap
+        exact = self.can_be_exact and self.cheap
         tolerance, rough = (_EXACT, 10 * _EXACT) if exact else (_PROBED, _ROUGH)
         if not len(self.free) and self.can_be_exact:
             self._converge(self.free, _EXACT if exact else _POLISHED)
@@ -108,7 +110,7 @@ class Propagation:
         if len(self.free):
             if not informative:
                 self._measure_information(score, rough)
-            self._measure_information(self._climb(score, tolerance), tolerance)
+            self._finish(score, tolerance)
 
     def use_dense_genotypes(self) -> None:
         """From now on, put the genotyped block into the factor."""
@@ -117,7 +119,7 @@ class Propagation:
 
     def polish(self, fresh_factor: bool) -> None:
         """Remove the probes' noise with a factor at the estimate. `fresh_factor` ends on an exact one."""
-        if isinstance(self.posterior, ExactPosterior) or (self._cheap and not self.can_be_exact):
+        if isinstance(self.posterior, ExactPosterior) or (self.cheap and not self.can_be_exact):
             return
         tolerance = _POLISHED if self.can_be_exact else _PROBED
         # The error left is under a tenth of the last move, and a large factor is dear.
@@ -134,6 +136,20 @@ class Propagation:
             self._solve(
                 self.likelihood.observations(self.values, self.sites), self.values.covariances, _POLISHED
             )
+
+    def _finish(self, score: np.ndarray, tolerance: float) -> None:
+        """Climb to the estimate, and find the information there."""
+        start, before = self.free, (self.values, self.sites, self.posterior.mean)
+        last = self._climb(score, tolerance)
+        step = start - self.free
+        # With one variance the start serves as the neighbour, which saves an eighth of the products with G.
+        # MCMC's coordinates need a nearer one.
+        dear = self.cheap and not self.can_be_exact and self.parameters.model.method != "mcmc"
+        if dear and len(step) == 1 and _SECANT[0] < np.sqrt(max((last - score) @ step, 0)) < _SECANT[1]:
+            self.information = np.diag((last - score) / step)
+            self.neighbours = [Neighbour(float(step[0]), *before)]
+        else:
+            self._measure_information(last, tolerance)
 
     def _length(self, step: np.ndarray) -> float:
         return float(np.sqrt(step @ self.information @ step))
@@ -152,7 +168,7 @@ class Propagation:
             target = np.clip(self.free + step, parameters.lower, parameters.upper)
             step, last, anchor = target - self.free, score, self._anchor
             self.free, score = target, self._converge(target, max(tolerance, min(0.02 * distance, _ROUGH)))
-            if self._cheap or anchor is self._anchor:  # a new anchor shifts the probes' error
+            if self.cheap or anchor is self._anchor:  # a new anchor shifts the probes' error
                 self.information = _bfgs(self.information, step, last - score)
                 reach = 0.5 * np.abs(step).max() if score @ step < -(last @ step) else min(1.0, 2 * reach)
             if count % 15 == 0:
@@ -233,7 +249,7 @@ class Propagation:
 
     def _solve(self, observations: Observations, covariances: np.ndarray, tolerance: float) -> bool:
         """Set `posterior`, and say whether it is within the tolerance."""
-        fresh = self._anchor is None or self._cheap or self._drifted(observations, covariances)
+        fresh = self._anchor is None or self.cheap or self._drifted(observations, covariances)
         if fresh:
             try:
                 self._anchor = ExactPosterior(self.equations, observations, covariances)

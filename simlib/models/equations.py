@@ -48,11 +48,11 @@ class Equations:
         # The prior precision is a fixed pattern, whose elements are scaled by the inverse covariances.
         inverses = [design.pedigree.inverse, *(sp.eye_array(len(term.levels)) for term in design.terms[1:])]
         structure = sp.block_diag([sp.csr_array((len(design.estimable),) * 2), *inverses], format="csr")
-        self._prior = sp.csr_array(sp.kron(structure, np.ones((t, t)), format="csr"))
+        set_to_zero = sp.diags_array(1 - active, format="csr")  # the fixed effects that cannot be estimated
+        self._prior = sp.csr_array(sp.kron(structure, np.ones((t, t)), format="csr") + set_to_zero)
         rows = np.repeat(np.arange(design.levels * t), np.diff(self._prior.indptr))
         term = np.searchsorted([term.offset * t for term in design.terms], rows, side="right") - 1
-        self._prior_element = (term * t + rows % t) * t + self._prior.indices % t
-        self._set_to_zero = sp.diags_array(1 - active, format="csr")
+        self._prior_element = np.where(term < 0, -1, (term * t + rows % t) * t + self._prior.indices % t)
 
         last = np.zeros(design.levels, bool)
         if genomic:
@@ -70,14 +70,14 @@ class Equations:
         """The factor of W' T W plus the prior precision."""
         precisions = np.linalg.inv(covariances[: len(self.design.terms)])
         prior = self._prior.copy()
-        prior.data *= precisions.ravel()[self._prior_element]
+        prior.data *= np.append(precisions, 1)[self._prior_element]
         if self.dense > 2000:
             memory.require(16 * self.dense**2, f"a dense factor of {self.dense:,} equations")
         block = None
         if self.genomic:
             first = (self.design.terms[0].offset + self.genomic.genotyped) * self.design.traits
             block = DenseBlock(first, self.genomic.inverse_change, precisions[0])
-        matrix = self.wt @ (observations.precision @ self.w) + (prior + self._set_to_zero)
+        matrix = self.wt @ (observations.precision @ self.w) + prior
         return Factor(matrix, self.elimination, block)
 
     @cached_property

@@ -155,7 +155,7 @@ class IterativePosterior:
         stretch = np.column_stack([self._stretch(h, leverage[:, a, a]) for a, h in enumerate(expected.T)])
         return Marginals(covariance * stretch[:, :, None] * stretch[:, None, :], leverage, traces)
 
-    def errors(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.02) -> np.ndarray:
         """Draws about the mean: simulated effects less their estimates from simulated records."""
         equations, design = self.anchor.equations, self.anchor.equations.design
         effects = rng.standard_normal((design.levels, design.traits * count))
@@ -170,7 +170,7 @@ class IterativePosterior:
         noise = times(self.observations.dual, rng.standard_normal((equations.w.shape[0], count)))
         solutions = Solutions(self.anchor, self.genomic, count)
         solutions.improve(
-            self.anchor, self.observations, self.covariances, times(equations.w, effects, noise), 0.02
+            self.anchor, self.observations, self.covariances, times(equations.w, effects, noise), tolerance
         )
         return effects - solutions.refined
 

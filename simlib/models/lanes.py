@@ -11,9 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from simlib.simd import ROWS, repeat, vector_row
+
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
-_ROWS = types.Array(types.float32, 2, "C")
 
 
 class _Lanes(types.Type):
@@ -24,40 +25,30 @@ _LANES = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, array: Any, row: Any) -> Any:
-    data = context.make_array(_ROWS)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(WIDTH))]), _VECTOR.as_pointer())
-
-
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), order))
-
-
 @intrinsic
 def _load(_context: Any, _array: Any, _row: Any) -> Any:
-    return _LANES(_ROWS, types.intp), lambda c, b, _s, args: b.load(_address(c, b, *args), align=4)
+    return _LANES(ROWS, types.intp), lambda c, b, _s, args: b.load(
+        vector_row(c, b, args[0], args[1], WIDTH), align=4
+    )
 
 
 @intrinsic
 def _store(_context: Any, _array: Any, _row: Any, _value: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, *args[:2]), align=4)
+        builder.store(args[2], vector_row(context, builder, args[0], args[1], WIDTH), align=4)
 
-    return types.void(_ROWS, types.intp, _LANES), generate
+    return types.void(ROWS, types.intp, _LANES), generate
 
 
 @intrinsic
 def _fill(_context: Any, _number: Any) -> Any:
-    def generate(_c: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * WIDTH)
-
-    return _LANES(types.float32), generate
+    return _LANES(types.float32), lambda _c, b, _s, args: repeat(b, args[0], WIDTH)
 
 
 @intrinsic
 def _swap(_context: Any, _value: Any) -> Any:
-    return _LANES(_LANES), lambda _c, b, _s, args: _shuffle(b, args[0], [lane ^ 1 for lane in range(WIDTH)])
+    order = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), [lane ^ 1 for lane in range(WIDTH)])
+    return _LANES(_LANES), lambda _c, b, _s, args: b.shuffle_vector(args[0], args[0], order)
 
 
 @intrinsic

@@ -67,6 +67,12 @@ class Plan:
                     waiting.append(maker)
         return found
 
+    def threads(self, job: Job, cores: int) -> int:
+        """Replicates run side by side. Those of a last round that would leave cores idle share them all."""
+        left = len(self.replicates) % cores
+        last = (other for other in self.replicates[len(self.replicates) - left :] if other[2] == job[2])
+        return cores // left if any(self._by_key[key][1][job[0]] == job[1] for _, key, _ in last) else 1
+
     def bundle(self, stages: tuple[str, ...], slots: int) -> int:
         """How many histories, or populations with their fits, go into one Slurm job."""
         jobs = [job for job in self.pending if job[0] in stages]

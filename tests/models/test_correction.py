@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from simlib.models.correction import Correction
+from simlib.models.correction import Correction, unbiased_cube
 from simlib.models.design import Design
 from simlib.models.ep import Propagation
 from simlib.models.parameters import Parameters
@@ -37,3 +37,13 @@ def test_close_pairs_give_the_sum_over_all_pairs(trait):
 
     ours = [Correction(ep.likelihood, seed).value(ep.posterior, ep.values, ep.sites) for seed in range(20)]
     assert np.mean(ours) == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("correlation", [0.1, 0.3, 0.6, 0.9, 1])
+def test_the_cube_of_a_correlation_is_estimated_from_16_draws(correlation):
+    x, noise = np.random.default_rng(1).standard_normal((2, 400_000, 16))
+    y = correlation * x + np.sqrt(1 - correlation**2) * noise
+    r = (x * y).sum(axis=1) / np.sqrt((x * x).sum(axis=1) * (y * y).sum(axis=1))
+    cubes = np.column_stack([r, r**3, r**5]) @ unbiased_cube(16)
+    error = cubes.std() / np.sqrt(len(r))
+    assert cubes.mean() == pytest.approx(correlation**3, abs=0.02 * correlation**3 + 3 * error)

@@ -8,7 +8,7 @@ rule breeding:
         "logs/breeding/{key}/{replicate}.log",
     params:
         settings=get_settings("breeding"),
-    threads: THREADS
+    threads: get_threads("breeding")
     resources:
         mem_mb=get_memory("breeding"),
         runtime=get_runtime("breeding"),

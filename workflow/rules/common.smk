@@ -31,8 +31,6 @@ PLAN = Plan(STUDY, Path.cwd())
 FILES = {name: pattern for name, (_, pattern) in stages.FILES.items()}
 LASTING = {"breeding": "population", "fit": "evaluations", "validation": "summary"}
 CORES = workflow.resource_settings.cores or 1
-# Replicates run side by side. Only spare cores go to threads within a job.
-THREADS = max(1, CORES // len(PLAN.replicates)) if workflow.is_main_process else 1
 STEP = (
     "{PYTHON:q} -P -m simlib.study.steps {rule} {params.settings:q} {wildcards.replicate} "
     "{input:q} {output:q} 2> {log:q}"
@@ -78,6 +76,10 @@ def get_inputs(stage):
         return [PLAN.file(name, job) for name in stages.INPUTS[stage]]
 
     return inputs
+
+
+def get_threads(stage):
+    return lambda w: PLAN.threads((stage, w.key, int(w.replicate)), CORES) if workflow.is_main_process else 1
 
 
 def get_settings(stage):

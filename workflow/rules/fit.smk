@@ -7,7 +7,7 @@ rule fit:
         "logs/fit/{key}/{replicate}.log",
     params:
         settings=get_settings("fit"),
-    threads: THREADS
+    threads: get_threads("fit")
     resources:
         mem_mb=get_memory("fit"),
         runtime=get_runtime("fit"),

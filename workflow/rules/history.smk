@@ -5,7 +5,7 @@ rule history:
         "logs/history/{key}/{replicate}.log",
     params:
         settings=get_settings("history"),
-    threads: THREADS
+    threads: get_threads("history")
     resources:
         mem_mb=get_memory("history"),
         runtime=get_runtime("history"),
