@@ -91,7 +91,7 @@ def _combine_rows(_context: Any, y: Any, _i: Any, _a: Any, _b: Any, x: Any, _j: 
 
 
 @intrinsic
-def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any) -> Any:
+def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any, _one: Any) -> Any:
     if not (_is_matrix(sums, types.float32) and _is_matrix(tables, types.float32)):
         return None
 
@@ -103,17 +103,19 @@ def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any) -> 
             code = builder.and_(builder.lshr(word, whole(8 * k)), whole(255))
             address = vector_row(context, builder, args[2], builder.add(code, whole(TABLE_ROWS * k)), LANES)
             totals.append(builder.load(address, align=4))
-        chains = [totals[0], totals[1]]
+        chains, one = [totals[0], totals[1]], repeat(builder, args[4], LANES)
         for k, total in enumerate(totals[2:]):
-            chains[k % 2] = builder.fadd(chains[k % 2], total)
+            term = builder.fmul(total, one, flags=["contract"]) if k % 2 else total
+            chains[k % 2] = builder.fadd(chains[k % 2], term, flags=["contract"])
         builder.store(builder.fadd(*chains), target, align=4)
 
-    return types.void(sums, types.intp, tables, types.uint64), build
+    return types.void(sums, types.intp, tables, types.uint64, types.float32), build
 
 
 # add_row(y, i, a, x, j): y[i] += a * x[j], for float64 matrices of one width.
 add_row: Any = _add_row
 # combine_rows(y, i, a, b, x, j, k): y[i] = a * x[j] + b * x[k], for float32 matrices LANES wide.
 combine_rows: Any = _combine_rows
-# add_lookups(sums, i, tables, word): sums[i] += tables[k * TABLE_ROWS + byte k of word], for k = 0 to 7.
+# add_lookups(sums, i, tables, word, one): sums[i] += tables[k * TABLE_ROWS + byte k of word], for k = 0 to 7.
+# `one` is a 1 that the compiler cannot see. It sends some additions to the idle multiply-add units.
 add_lookups: Any = _add_lookups

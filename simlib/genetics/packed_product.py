@@ -86,12 +86,16 @@ def _digits(word: np.uint64, base: np.uint64) -> np.uint64:
 
 @kernel
 def _recode(one: np.ndarray, two: np.ndarray, base: np.uint64, codes: np.ndarray) -> None:
-    for top in range(0, len(one), 64):
-        for group in range(len(codes)):
-            shift, w = np.uint64(32 * (group & 1)), group >> 1
-            for i in range(top, min(top + 64, len(one))):
-                odd, high = (one[i, w] ^ two[i, w]) >> shift, two[i, w] >> shift
-                codes[group, i] = _digits(odd, base) + np.uint64(2) * _digits(high, base)
+    odd, high = np.empty((2, 256), np.uint64)  # a piece of one column, so that its digits vectorise
+    for top in range(0, len(one), len(odd)):
+        rows = min(len(odd), len(one) - top)
+        for w in range(one.shape[1]):
+            for i in range(rows):
+                odd[i], high[i] = one[top + i, w] ^ two[top + i, w], two[top + i, w]
+            for half in range(2):
+                shift, out = np.uint64(32 * half), codes[2 * w + half, top : top + rows]
+                for i in range(rows):
+                    out[i] = _digits(odd[i] >> shift, base) + np.uint64(2) * _digits(high[i] >> shift, base)
 
 
 @kernel
@@ -105,6 +109,7 @@ def _accumulate(
     sums: np.ndarray,
 ) -> None:
     pairs = np.empty((32, LANES), np.float32)  # what each of a byte's two pairs of calls can add
+    one = np.float32(base > 0)
     for group in range(len(codes)):
         for k in range(8):
             for half in range(2):
@@ -121,4 +126,4 @@ def _accumulate(
                     )
         words = codes[group, first : first + len(sums)]
         for i in range(len(sums)):
-            add_lookups(sums, i, tables, words[i])
+            add_lookups(sums, i, tables, words[i], one)

@@ -104,7 +104,7 @@ def rows_of(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 def _blas_threads(ep: Propagation) -> threadpool_limits:
     """One, unless the factor is dense: idle BLAS threads spin on the cores that the products with G need."""
-    return threadpool_limits(1 if ep.cheap else None, "blas")
+    return threadpool_limits(1 if ep.cheap and not ep.equations.genomic else None, "blas")
 
 
 def _check(model: Model) -> None:
