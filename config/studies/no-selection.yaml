@@ -1,6 +1,7 @@
 # The broiler study with parents chosen at random, where the variance and the LR accuracy should be right.
 replicates: 10
 breeding: {selection: random}
+trait: {lethal: false}  # that the dead cannot breed would be selection too
 sweep:
   trait.heritability: [0.1, 0.3]
   trait.incidence: [0.07, 0.2]

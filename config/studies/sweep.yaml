@@ -5,7 +5,8 @@ sweep:
   - {name: physical-map-2-sires, replicates: 10, breeding.round_half: down}
   - {name: genetic-map-3-sires, replicates: 10, genome.map: genetic}
   - {name: genetic-map-2-sires, replicates: 10, genome.map: genetic, breeding.round_half: down}
-  - {name: no-selection, replicates: 10, breeding.selection: random}
+  - {name: no-selection, replicates: 10, breeding.selection: random, trait.lethal: false}
+  - {name: natural-selection, replicates: 10, breeding.selection: random}
   - {name: selection-on-tm, replicates: 10, breeding.selection: tm}
   - grid:
       trait.heritability: [0.05, 0.1, 0.2, 0.3, 0.5]

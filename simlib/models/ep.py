@@ -25,6 +25,7 @@ _MAX_STEPS = 100
 
 # Tolerances, in posterior SD.
 _EXACT, _POLISHED, _PROBED, _ROUGH = 1e-4, 2e-3, 0.03, 0.1
+_SHORT = 0.5  # a step too short to learn from, where genotypes are an operator
 _SECANT = 1.5, 4  # distances over which the score's fall gives the information
 
 
@@ -168,7 +169,9 @@ class Propagation:
             target = np.clip(self.free + step, parameters.lower, parameters.upper)
             step, last, anchor = target - self.free, score, self._anchor
             self.free, score = target, self._converge(target, max(tolerance, min(0.02 * distance, _ROUGH)))
-            if self.cheap or anchor is self._anchor:  # a new anchor shifts the probes' error
+            # A new anchor shifts the probes' error, and a short step's fall is lost in that of rough solves.
+            short = not self.can_be_exact and distance < _SHORT
+            if (self.cheap or anchor is self._anchor) and not short:
                 self.information = _bfgs(self.information, step, last - score)
                 reach = 0.5 * np.abs(step).max() if score @ step < -(last @ step) else min(1.0, 2 * reach)
             if count % 15 == 0:
@@ -298,16 +301,14 @@ class Propagation:
     ) -> np.ndarray:
         """The log likelihood's gradient in each covariance matrix."""
         design, n = self.design, len(self.design.y)
-        pull = (observations.root @ observations.whitened - observations.precision @ mean.ravel()).reshape(
-            mean.shape
-        )
-        pull, blocks, theta = (
-            pull[:n],
-            observations.blocks[:n],
-            self.posterior.mean.reshape(design.levels, -1),
-        )
+        pull = observations.root @ observations.whitened - observations.precision @ mean.ravel()
+        own, theta = pull, self.posterior.mean
+        if isinstance(self.posterior, IterativePosterior):
+            own, theta = self.posterior.score_factors
+        pull, own, theta = (each.reshape(-1, design.traits) for each in (pull, own, theta))
+        pull, blocks = pull[:n], observations.blocks[:n]
         gradients = [
-            (pull.T @ theta[term.offset + term.codes] - trace) @ np.linalg.inv(covariance)
+            (own[:n].T @ theta[term.offset + term.codes] - trace) @ np.linalg.inv(covariance)
             for term, trace, covariance in zip(design.terms, traces, covariances, strict=False)
         ]
         expected = np.einsum(

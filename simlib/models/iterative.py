@@ -19,6 +19,7 @@ from simlib.sparse.product import column_dots, times
 
 PROBES = LANES - 1  # with the records themselves, one pass over the genotypes
 _MAX_ITERATIONS = 1000
+_ROUGHEST = 0.03  # residual; a rougher mean leads the sites astray, the more so the more are genotyped
 
 
 class Solutions:
@@ -31,8 +32,8 @@ class Solutions:
     def __init__(self, anchor: ExactPosterior, genomic: SingleStep | None, columns: int) -> None:
         self.genomic = genomic
         rows, equations = anchor.equations.w.shape
-        self._x, self._related = np.zeros((rows, columns)), np.zeros((equations, columns))
-        self.theta, self.refined, self.residual = self._related, self._related, self._x
+        self.x, self._related = np.zeros((rows, columns)), np.zeros((equations, columns))
+        self.theta, self.refined, self.residual = self._related, self._related, self.x
         self.error = np.inf
 
     def improve(
@@ -59,11 +60,11 @@ class Solutions:
             fixed[:] += theta[:p]
             return z, theta
 
-        r = times(minus_w, scaled(self._related), add_to=y - times(noise, self._x))
-        self._x, self._related = self._x.copy(), self._related.copy()  # a copy of this object keeps the old
+        r = times(minus_w, scaled(self._related), add_to=y - times(noise, self.x))
+        self.x, self._related = self.x.copy(), self._related.copy()  # a copy of this object keeps the old
         direction, rest = precondition(r)
         size = column_dots(r, direction)
-        target = max(tolerance**2 * len(r), reduction**2 * size.max())
+        target = max(tolerance**2 * len(r), min(reduction**2 * size.max(), _ROUGHEST**2 * len(r)))
         for _ in range(_MAX_ITERATIONS):
             if size.max() <= target:
                 break
@@ -71,7 +72,7 @@ class Solutions:
             change = times(equations.w, scaled(related), add_to=times(noise, direction))
             inverse = _pseudo_inverse(_inner(direction, change))
             step = inverse @ _inner(direction, r)
-            _add_product(self._x, direction, step)
+            _add_product(self.x, direction, step)
             _add_product(self._related, related, step)
             _add_product(r, change, -step)
             z, rest = precondition(r)
@@ -134,6 +135,14 @@ class IterativePosterior:
     def mean(self) -> np.ndarray:
         """One value per equation."""
         return self._solutions.refined[:, 0]
+
+    @property
+    def score_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Stand-ins for the records' weighted residuals and for the mean, in their product for the score.
+
+        The weighted residuals of `mean` would carry the solve's error times the large eigenvalues of G.
+        """
+        return self._solutions.x[:, 0], 2 * self.mean - self._solutions.theta[:, 0]
 
     @property
     def marginals(self) -> Marginals:
