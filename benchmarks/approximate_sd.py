@@ -13,8 +13,7 @@ if __name__ == "__main__":
     data = broilers.dataset_of(broilers.simulate(broilers.settings_of(changes=changes)))
     model = replace(SURVIVAL, variances={"genetic": (0.43,)})
     exact = engine.fit_dataset(data, model).breeding_values
-    engine.MAX_DENSE_GENOTYPED = 0
-    fit = engine.fit_dataset(data, model)
+    fit = engine.fit_dataset(data, model, exact_sd=False)
     print(f"{len(exact):,} animals, {len(data.genotypes):,} genotyped. {fit.notes[-1]}")
     genotyped = exact["id"].isin(data.genotypes.ids)
     for label, rows in (("genotyped", genotyped), ("others", ~genotyped)):

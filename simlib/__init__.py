@@ -7,12 +7,13 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts quickly.
 _VERBS = {
+    "run": "simlib.commands.study",
     "simulate": "simlib.commands.study",
     "fit": "simlib.commands.data",
     "validate": "simlib.commands.data",
     "check": "simlib.commands.data",
 }
-__all__ = ["check", "fit", "simulate", "validate"]
+__all__ = ["check", "fit", "run", "simulate", "validate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -36,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _app()(arguments, exit_on_error=False, result_action="return_int_as_exit_code_else_zero")
     except CycloptsError:  # already printed
         return 2
+    except MemoryError as error:  # an estimate was too low
+        print(f"threshbreed: out of memory. {error}", file=sys.stderr)
+        return 2
     except (InputError, ConvergenceError, OSError) as error:
         print(f"threshbreed: {error}", file=sys.stderr)
         return 3 if isinstance(error, ConvergenceError) else 2

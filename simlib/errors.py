@@ -1,5 +1,8 @@
 """The errors that users can act on."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 class InputError(ValueError):
     """A file, setting or model is wrong. The command line exits with status 2."""
@@ -11,3 +14,9 @@ class TooLargeError(InputError):
 
 class ConvergenceError(RuntimeError):
     """A fit did not converge, or its chains did not mix. The command line exits with status 3."""
+
+
+def some(names: Sequence[Any] | Any, limit: int = 5) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(str(name)[:60] for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

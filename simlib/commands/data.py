@@ -47,12 +47,13 @@ def fit(records: Source, *, out: Place = None, **options: Any) -> FitResult:
     chosen = Options.of(options)
     sources = (records, chosen.pedigree, chosen.genotypes)
     folder = None if out is None else Folder(out, FitResult.file_names(), sources)
-    inputs = load(records, chosen)
+    inputs = load(records, chosen, fit="with SDs")
 
     from simlib.models.engine import fit_dataset
 
+    checkpoint = folder.path / "checkpoint.npz" if folder else None
     fitted = fit_dataset(
-        inputs.dataset, inputs.model, checkpoint=folder.path / "checkpoint.npz" if folder else None
+        inputs.dataset, inputs.model, exact_sd=not chosen.approximate_sd, checkpoint=checkpoint
     )
     result = FitResult(
         breeding_values=fitted.breeding_values,

@@ -3,23 +3,27 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from simlib.commands.data_options import Options
 from simlib.dataset import Dataset
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.io.genotypes import read_genotypes
-from simlib.io.log import InputWarning, Log, some
+from simlib.io.log import InputWarning, Log
 from simlib.io.pedigree import read_pedigree, refuse_misspelt
 from simlib.io.quality import FEWEST_SNPS, control_quality
 from simlib.io.records import read_records
 from simlib.io.sheets import Source
 from simlib.io.table import Column
+from simlib.models.size import Size
 from simlib.models.spec import Model
+
+Purpose = Literal["with SDs", "without SDs"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +37,28 @@ class Inputs:
     split_column: Column | None
 
 
-def load(records: Source, options: Options, split_by: str | None = None) -> Inputs:
-    """Read and check everything. What needs the user's eye is also issued as an InputWarning."""
+def load(records: Source, options: Options, split_by: str | None = None, fit: Purpose = None) -> Inputs:
+    """Read and check everything. What needs the user's eye is also issued as an InputWarning.
+
+    A `fit` of that kind which cannot have its memory is refused as soon as its size is known.
+    """
     model, log = options.model(), Log()
     read = read_records(records, model, log, options.missing, options.orders, split_by)
     recorded = read.frame[model.id].to_numpy(object)
     pedigree = load_pedigree(options, log, Path(read.name).name.lower().startswith("renf90"))
     genotypes = None
+
+    def admit(genotyped: int, snps: int, unread: bool = True) -> None:
+        if fit:
+            size = Size(len(recorded), len(recorded if pedigree is None else pedigree), genotyped, snps)
+            size.require_memory(model, fit == "with SDs" and not options.approximate_sd, unread)
+
     if pedigree is not None:
         if (recorded == "0").any():
             raise InputError(f"{read.name} has records of animal 0, but in a pedigree 0 means unknown")
         pedigree = _with_founders(pedigree, pd.unique(recorded), read.name, "recorded", log)
     if options.genotypes is not None:
-        genotypes = read_genotypes(options.genotypes, log, model.id, options.missing_genotype)
+        genotypes = read_genotypes(options.genotypes, log, model.id, options.missing_genotype, admit)
         name = _label(options.genotypes)
         if pedigree is None:
             _refuse_strangers(genotypes.ids, recorded, name, read.name)
@@ -61,6 +74,7 @@ def load(records: Source, options: Options, split_by: str | None = None) -> Inpu
             )
     elif pedigree is None:
         log.warnings.append("There is neither a pedigree nor genotypes, so the animals count as unrelated.")
+    admit(*(genotypes.shape if genotypes else (0, 0)), unread=False)
     dataset = Dataset(read.frame, pedigree, genotypes, read.categories)
     for trait, labels in read.categories.items():
         log.notes.append(f"Categories of {trait}, in increasing order of liability: {' < '.join(labels)}.")

@@ -55,6 +55,8 @@ class Options:
         ep is fast, and is BLUP with REML for linear traits; mcmc samples exactly; bayesa fits SNP effects.
     seed
         Of every random number.
+    approximate_sd
+        With over 3,000 genotyped animals, fit takes SDs from draws, which needs no dense matrix.
     blend
         The share of A22 in G.
     tune
@@ -110,6 +112,7 @@ class Options:
     prior: Names = ()
     method: Method = Model.method
     seed: int = Model.seed
+    approximate_sd: bool = False
 
     blend: float = Genomic.blend
     tune: bool = Genomic.tune
@@ -200,7 +203,7 @@ class Options:
             traits=self.traits,
             fixed=self.fixed,
             covariates=self.covariate,
-            random=tuple(self.id if name.casefold() == self.id.casefold() else name for name in self.random),
+            random=self._random,
             weight=self.weight,
             sire_model=self.sire_model,
             variances=self.variances,
@@ -212,11 +215,13 @@ class Options:
         )
 
     @property
+    def _random(self) -> Names:
+        """With the column of animals spelt as in `id`."""
+        return tuple(self.id if self.id and n.casefold() == self.id.casefold() else n for n in self.random)
+
+    @property
     def _components(self) -> list[str]:
-        random = [
-            self.id if self.id and name.casefold() == self.id.casefold() else name for name in self.random
-        ]
-        return ["genetic", "residual", *random, *["marker"] * (self.method == "bayesa")]
+        return ["genetic", "residual", *self._random, *["marker"] * (self.method == "bayesa")]
 
     def _part(self, kind: Any) -> Any:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})

@@ -10,9 +10,7 @@ from simlib.io.log import Log
 from simlib.io.sheets import Source
 from simlib.io.solutions import read_animals
 from simlib.models.design import animals_of
-from simlib.validation.evaluation import Split
-
-FEWEST_FOCAL = 3
+from simlib.validation.evaluation import FEWEST_FOCAL, Split
 
 
 def listed_animals(focal: object, log: Log, id: str, known: np.ndarray) -> np.ndarray:

@@ -5,23 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from simlib.commands.data_external import external_evaluation
 from simlib.commands.data_folder import Folder
 from simlib.commands.data_load import Inputs, announce, load, load_pedigree
 from simlib.commands.data_options import Options
 from simlib.commands.data_results import ValidationResult
-from simlib.commands.data_split import listed_animals, split_records
+from simlib.commands.data_split import split_records
 from simlib.errors import InputError
-from simlib.genetics.pedigree import Pedigree
-from simlib.io.log import Log, some
+from simlib.io.log import Log
 from simlib.io.sheets import Source
-from simlib.io.solutions import read_ebv
 from simlib.models.result import Fit
 from simlib.report.validation import validation_page
 from simlib.report.verdict import verdict
-from simlib.validation.evaluation import Evaluation, Split, evaluate_models, from_solutions
+from simlib.validation.evaluation import Evaluation, Split, evaluate_models
 from simlib.validation.held_out import held_out_checks
 from simlib.validation.lr import lr_statistics
 
@@ -70,12 +68,13 @@ def validate(
         pedigree, words = load_pedigree(chosen, log), "The focal animals are those listed."
         announce(log)
     else:
-        inputs = load(records, chosen, None if split_by is None else str(split_by))
+        column = None if split_by is None else str(split_by)
+        inputs = load(records, chosen, column, "without SDs" if partial is None else None)
         split, born, words = split_records(inputs, from_, focal)
         log, summary, pedigree, animals = inputs.log, inputs.summary, inputs.dataset.pedigree, split.focal
     log.notes.append(words)
     if partial is not None and whole is not None:
-        evaluations = [_foreign((partial, whole), keys, focal, animals, pedigree, chosen, log)]
+        evaluations = [external_evaluation((partial, whole), keys, focal, animals, pedigree, chosen, log)]
     else:
         evaluations, fits = _own(inputs, split, folder)
         tables = _tables_of_fits(inputs, split, evaluations, fits)
@@ -173,51 +172,3 @@ def _focal_table(evaluation: Evaluation) -> pd.DataFrame:
     rows = evaluation.focal
     columns = {"partial": evaluation.partial[rows], "whole": evaluation.whole[rows]}
     return pd.DataFrame({"id": evaluation.ids[rows], "model": evaluation.name} | columns)
-
-
-def _foreign(
-    sources: tuple[Source, Source],
-    keys: list[Path],
-    focal: object,
-    animals: np.ndarray | None,
-    pedigree: Pedigree | None,
-    options: Options,
-    log: Log,
-) -> Evaluation:
-    """The animals that both files have, matched by name."""
-    trait, id = options.traits[0].name if options.trait else None, options.id or "id"
-    pair = (keys[0], keys[-1]) if keys else (None, None)
-    partial, whole = (
-        read_ebv(source, log, id, trait, key) for source, key in zip(sources, pair, strict=True)
-    )
-    ids = whole.index[whole.index.isin(partial.index)]
-    if ids.empty:
-        raise InputError(
-            f"--partial ({some(partial.index, 3)}) and --whole ({some(whole.index, 3)}) share no identifier"
-        )
-    if animals is None:
-        animals = listed_animals(focal, log, id, partial.index.union(whole.index).to_numpy())
-    for name, known in (("--partial", partial.index), ("--whole", whole.index)):
-        if len(lacking := animals[~pd.Index(animals).isin(known)]):
-            advice = "Keep them in the pedigree of both runs (PED_DEPTH 0 in RENUMF90)"
-            raise InputError(f"{name} has no EBV for the focal animals {some(lacking)}. {advice}")
-    if pedigree is not None and len(lacking := animals[~pd.Index(animals).isin(pedigree.ids)]):
-        raise InputError(f"the pedigree lacks the focal animals {some(lacking)}")
-    if partial[animals].equals(whole[animals]):
-        raise InputError(
-            "--partial and --whole give the focal animals the same EBV; are they one evaluation?"
-        )
-    log.found("animal", partial.index.symmetric_difference(whole.index), "dropped", "an EBV in only one file")
-    if pedigree is not None:
-        log.found("animal", ids[~ids.isin(pedigree.ids)], "dropped", "an EBV, but no pedigree row")
-        ids = ids[ids.isin(pedigree.ids)]
-    variance = options.variances.get("genetic", (None,))[0]
-    log.notes.append("The EBV are another program's. Intervals need a fit's posterior, so there are none.")
-    if variance is None:
-        log.notes.append("For an accuracy, give the variance behind these EBV: --variance genetic=VALUE.")
-    if pedigree is None:
-        log.notes.append(
-            "Without --pedigree, the base is all other animals, and focal ones count as unrelated."
-        )
-    ebv = (partial[ids].to_numpy(), whole[ids].to_numpy())
-    return from_solutions("external", ids.to_numpy(object), *ebv, animals, pedigree, variance)

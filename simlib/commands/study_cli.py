@@ -25,7 +25,7 @@ def run(
     Parameters
     ----------
     study
-        A preset (bermann2021, demo, sweep, broiler-field, gaddis2015), a YAML file or a QMSim .prm file.
+        A preset (bermann2021, demo, sweep, no-selection, broiler-field, gaddis2015), a YAML or QMSim file.
     snakemake
         Options for Snakemake, after --.
     out

@@ -57,12 +57,12 @@ def _transpose(words: np.ndarray, out: np.ndarray) -> None:
             for r in range(rows):
                 for w in range(width):
                     tile[8 * r + w] = words[top + r, left + w]
-            _swap(tile, 32, np.uint64(0x00000000FFFFFFFF))
-            _swap(tile, 16, np.uint64(0x0000FFFF0000FFFF))
-            _swap(tile, 8, np.uint64(0x00FF00FF00FF00FF))
-            _swap(tile, 4, np.uint64(0x0F0F0F0F0F0F0F0F))
-            _swap(tile, 2, np.uint64(0x3333333333333333))
-            _swap(tile, 1, np.uint64(0x5555555555555555))
+            _swap(tile, np.int64(32), np.uint64(0x00000000FFFFFFFF))  # a literal span would compile anew
+            _swap(tile, np.int64(16), np.uint64(0x0000FFFF0000FFFF))
+            _swap(tile, np.int64(8), np.uint64(0x00FF00FF00FF00FF))
+            _swap(tile, np.int64(4), np.uint64(0x0F0F0F0F0F0F0F0F))
+            _swap(tile, np.int64(2), np.uint64(0x3333333333333333))
+            _swap(tile, np.int64(1), np.uint64(0x5555555555555555))
             for w in range(width):
                 for r in range(64):
                     out[64 * (left + w) + r, top >> 6] = tile[8 * r + w]

@@ -31,6 +31,11 @@ class Genotypes:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Animals and SNP."""
+        return len(self.ids), len(self.snps)
+
     @classmethod
     def from_counts(cls, ids: np.ndarray, snps: np.ndarray, counts: np.ndarray) -> "Genotypes":
         """Pack allele counts 0, 1, 2 or MISSING (animals by SNP)."""

@@ -7,7 +7,7 @@ multiplications.
 
 import numpy as np
 
-from simlib import threads
+from simlib import memory, threads
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.jit import kernel
 from simlib.simd import LANES, TABLE_ROWS, add_lookups, aligned, combine_rows
@@ -19,7 +19,8 @@ class CentredGenotypes:
     """Z: allele counts less twice the observed frequency, with missing calls at zero. Single precision."""
 
     def __init__(self, genotypes: Genotypes) -> None:
-        self.animals, self.snps = len(genotypes), len(genotypes.snps)
+        self.animals, self.snps = genotypes.shape
+        memory.require(0.75 * self.animals * self.snps, f"multiplying by {self.animals:,} genotypes")
         self._centre = 2 * genotypes.frequencies - 1  # of the codes -1, 0, 1
         self._complete = not genotypes.tallies[:, MISSING].any()
         self._base = 3 if self._complete else 4

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.io import values
-from simlib.io.log import Log, some
+from simlib.io.genotype_size import refuse_size
+from simlib.io.log import Log
 from simlib.io.plink import read_bed
 from simlib.io.sheets import Row, Sheet, Source, Text, as_text, open_sheet
 from simlib.io.table import (
@@ -29,27 +30,33 @@ from simlib.io.table import (
 )
 from simlib.io.vcf import read_vcf
 
-MOST_CALLS = 10**11  # 25 GB once packed
 BAD = 255
 _NOT_SNP = {"", "fid", "pat", "mat", "sex", "phenotype"}
+Admit = Callable[[int, int], None]
 _Calls = tuple[int, str, bytes]  # line, animal, one count for each SNP
 
 
-def read_genotypes(source: Source, log: Log, id: str = "id", missing: Sequence[str] = ()) -> Genotypes:
-    """PLINK .bed or .raw, VCF, BLUPF90 or QMSim text, or a table of allele counts with animals in rows."""
+def read_genotypes(
+    source: Source, log: Log, id: str = "id", missing: Sequence[str] = (), admit: Admit = lambda *_: None
+) -> Genotypes:
+    """PLINK .bed or .raw, VCF, BLUPF90 or QMSim text, or a table of allele counts with animals in rows.
+
+    `admit` may refuse the numbers of animals and SNP. A .bed file shows them before it is read.
+    """
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, log, id, missing)
     if bed := bed_path(source):
         fam, bim = (
             _plink_names(bed.with_suffix(s.upper() if bed.suffix.isupper() else s)) for s in (".fam", ".bim")
         )
-        _refuse_size(bed, len(fam.codes), len(bim.codes))
+        admit(len(fam.codes), len(bim.codes))
+        refuse_size(bed, len(fam.codes), len(bim.codes))
         return _named(read_bed(bed, fam.codes, np.array(bim.values, object)[bim.codes]), fam, log)
     if re.search(r"\.(ped|pgen|bgen|bcf)$", os.fspath(source), re.IGNORECASE):
         raise InputError(f"{source} is in a format that is not read; convert it with plink --make-bed")
     if re.search(r"\.vcf(\.b?gz)?$", os.fspath(source), re.IGNORECASE):
         text = Text(Path(source))
-        genotypes, line = read_vcf(text, log, MOST_CALLS)
+        genotypes, line = read_vcf(text, log)
         return _named(
             genotypes, Column.of(text, "sample", genotypes.ids.tolist(), np.full(len(genotypes), line)), log
         )
@@ -76,11 +83,6 @@ def _plink_names(path: Path) -> Column:
     if not names:
         raise InputError(f"{path} is empty")
     return Column.of(sheet, "2", names, np.array(numbers))
-
-
-def _refuse_size(name: object, animals: int, snps: int) -> None:
-    if animals * snps > MOST_CALLS:
-        raise InputError(f"{name} is past the limit of {MOST_CALLS:,} calls (animals times SNP)")
 
 
 class _Codes(dict[str, int]):
@@ -258,7 +260,8 @@ def _pack(sheet: Sheet, calls: Iterator[_Calls], labels: list[str] | None, log: 
                 )
             numbers.append(number)
             names.append(name)
-        _refuse_size(sheet.name, len(names), len(snps))
+        if len(names) % 1024 <= 64:
+            refuse_size(sheet.name, len(names), len(snps), whole=False)
         matrix = np.frombuffer(b"".join(counts for *_, counts in block), np.uint8).reshape(len(block), -1)
         packed = Genotypes.from_counts(snps[:0], snps, matrix)
         one += packed.one.tobytes()

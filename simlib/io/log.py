@@ -1,8 +1,7 @@
 """What the readers assumed, added and left out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
@@ -38,9 +37,3 @@ def count_findings(findings: pd.DataFrame) -> pd.DataFrame:
     groups = findings.groupby(["kind", "action", "reason"], sort=False)["id"]
     rows = [(*key, len(ids), ", ".join(ids.head(3))) for key, ids in groups]
     return pd.DataFrame(rows, columns=["kind", "action", "reason", "count", "first"])
-
-
-def some(names: Sequence[Any] | Any, limit: int = 5) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(str(name)[:60] for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

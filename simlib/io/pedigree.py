@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
 from simlib.io import values
-from simlib.io.log import Log, some
+from simlib.io.log import Log
 from simlib.io.sheets import Row, Sheet, Source, open_sheet
 from simlib.io.table import Column, first_row, headings, is_animal_column, loose, read_columns, stem
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.io import values
-from simlib.io.log import Log, some
+from simlib.io.log import Log
 from simlib.io.sheets import Row, Sheet, Source, open_sheet
 from simlib.io.table import NUMBER, Column, find_column, first_row, headings, read_columns
 from simlib.models.spec import Model

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.io import values
-from simlib.io.log import Log, some
+from simlib.io.log import Log
 from simlib.io.sheets import Sheet, Source, open_sheet
 from simlib.io.table import NUMBER, find_column, first_row, headings, is_animal_column, loose, read_columns
 

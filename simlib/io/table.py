@@ -10,9 +10,9 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.io.cells import restore
-from simlib.io.log import Log, some
+from simlib.io.log import Log
 from simlib.io.sheets import Row, Sheet
 
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)

@@ -8,8 +8,8 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from simlib.errors import InputError
-from simlib.io.log import Log, some
+from simlib.errors import InputError, some
+from simlib.io.log import Log
 from simlib.io.table import NUMBER, Column
 
 BLANKS = frozenset(["", ".", "-", "--", "---", "?", "*", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"])

@@ -7,6 +7,7 @@ import numpy as np
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.genetics.genotypes import MISSING, Genotypes
+from simlib.io.genotype_size import refuse_size
 from simlib.io.log import Log
 from simlib.io.sheets import Text
 
@@ -18,7 +19,7 @@ _CALLS |= dict.fromkeys(
 )
 
 
-def read_vcf(text: Text, log: Log, most_calls: int) -> tuple[Genotypes, int]:
+def read_vcf(text: Text, log: Log) -> tuple[Genotypes, int]:
     """The genotypes at the sites with one alternative allele, and the line that names the samples."""
     lines = ((number, line) for number, line in text.lines() if line.strip() and not line.startswith("##"))
     top, header = next(lines, (1, ""))
@@ -44,8 +45,8 @@ def read_vcf(text: Text, log: Log, most_calls: int) -> tuple[Genotypes, int]:
         one += packed.one.tobytes()
         two += packed.two.tobytes()
         snps.append(name)
-        if len(snps) * len(samples) > most_calls:
-            raise InputError(f"{text.name} is past the limit of {most_calls:,} calls (animals times SNP)")
+        if len(snps) % 1024 == 1:
+            refuse_size(text.name, len(samples), len(snps), whole=False)
     if not snps:
         raise InputError(f"{text.name} has no SNP with two alleles")
     planes = [

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib import memory
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.models.bayesa_markers import Markers
@@ -18,6 +17,7 @@ from simlib.models.chains import Posterior, fingerprint, run_chains
 from simlib.models.design import Design, animals_of
 from simlib.models.parameters import Parameters, Values
 from simlib.models.result import Fit, FocalDraws
+from simlib.models.size import Size
 from simlib.models.spec import Model
 from simlib.models.summary import Solution, breeding_factor, summarise
 
@@ -38,9 +38,8 @@ def fit_bayesa(
     design, notes = _design(dataset, model)
     genotypes, traits = dataset.genotypes, design.traits
     assert genotypes is not None
-    snps, animals = len(genotypes.snps), len(genotypes)
-    chains = max(model.chains.chains or 0, 8 // traits)
-    memory.require(snps * (animals / 2 + 1000 * traits + 100 * chains), f"BayesA on {snps:,} SNP")
+    animals, snps = genotypes.shape
+    Size(len(design.y), design.levels, animals, snps).require_memory(model, exact_sd=False)
     recorded, own = np.unique(design.terms[0].codes, return_inverse=True)
     markers = Markers(genotypes, recorded, np.bincount(own, design.weights))
     if not markers.cross.max() > 1e-9 * design.weights.sum():

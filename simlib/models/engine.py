@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from simlib import memory
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.single_step import SingleStep
@@ -16,10 +15,8 @@ from simlib.models.ep import Propagation
 from simlib.models.ep_summary import summarise_ep
 from simlib.models.parameters import Parameters
 from simlib.models.result import Fit
+from simlib.models.size import Size
 from simlib.models.spec import Covariance, Model
-
-MAX_DENSE_GENOTYPED = 20_000  # animals, for exact SDs and for MCMC
-MAX_DENSE_EQUATIONS = 30_000  # the same, counting each trait
 
 
 def fit_dataset(
@@ -27,6 +24,7 @@ def fit_dataset(
     model: Model,
     *,
     sd: bool = True,
+    exact_sd: bool = True,
     focal: np.ndarray | None = None,
     base: np.ndarray | None = None,
     start: dict[str, Covariance] | None = None,
@@ -39,6 +37,8 @@ def fit_dataset(
     ----------
     sd
         Whether to compute SDs and reliabilities, which can cost more than the breeding values.
+    exact_sd
+        Without it, many genotyped animals get approximate SDs even where exact ones are within the limits.
     focal, base
         Identifiers. With both, the fit has posterior draws of the focal animals.
     start
@@ -58,20 +58,15 @@ def fit_dataset(
     focal_rows, base_rows = (
         None if ids is None else rows_of(design.pedigree.ids, ids) for ids in (focal, base)
     )
-    genotyped = 0 if dataset.genotypes is None else len(dataset.genotypes)
-    dense = genotyped <= MAX_DENSE_GENOTYPED and genotyped * design.traits <= MAX_DENSE_EQUATIONS
-    if not dense and (model.method == "mcmc" or model.genomic.omega != 1):
-        raise InputError(
-            f"MCMC, and an omega other than 1, take at most {MAX_DENSE_GENOTYPED:,} genotyped animals "
-            f"({MAX_DENSE_EQUATIONS // 2:,} with two traits), and there are {genotyped:,}"
-        )
-    dense = dense and (sd or model.method == "mcmc")
-    memory.require(_bytes_needed(dataset, design, dense), "this fit")
+    size = Size(len(design.y), design.levels, *(dataset.genotypes.shape if dataset.genotypes else ()))
+    size.check_method(model)
+    # A shared H may hold its layouts of the genotypes already, and asks for their memory itself.
+    (size._replace(snps=0) if genomic else size).require_memory(model, sd and exact_sd)
 
     ep = Propagation(design, parameters, genomic or single_step(dataset, model))
     with _blas_threads(ep):
         ep.run()
-    if dense:
+    if size.is_dense(model, sd and exact_sd):
         ep.use_dense_genotypes()
     if model.method == "mcmc":
         from simlib.models.chains import fingerprint
@@ -114,12 +109,3 @@ def _check(model: Model) -> None:
         raise InputError("of two traits fitted together, one must be linear")
     if reserved := {"genetic", "residual", "heritability"} & set(model.random):
         raise InputError(f"a random column cannot be named {reserved.pop()!r}")
-
-
-def _bytes_needed(dataset: Dataset, design: Design, dense: bool) -> float:
-    """About a dozen blocks of 16 columns, two more layouts of the genotypes, and any dense matrices."""
-    needed = 12.0 * 16 * 8 * (design.y.size + design.levels * design.traits)
-    if dataset.genotypes is not None:
-        needed += 6 * dataset.genotypes.one.nbytes
-        needed += dense * 8 * len(dataset.genotypes) ** 2 * (1 + 3 * design.traits**2)
-    return needed

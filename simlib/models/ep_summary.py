@@ -37,7 +37,7 @@ def summarise_ep(ep: Propagation, sd: bool, focal: np.ndarray | None, base: np.n
     elif sd:
         variances, genetic_variances, relationships, error = _sampled_variances(ep, rng)
         notes.append(
-            f"With too many genotyped animals for exact SDs, SDs and reliabilities come from {_SD_DRAWS} "
+            f"SDs and reliabilities are approximate. They come from {_SD_DRAWS} "
             f"posterior draws, pooled with the pedigree model's; an SD's error is about {error:.1%}."
         )
     elif ep.likelihood.is_categorical:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from simlib.errors import some
 from simlib.models.design import Design
 from simlib.models.parameters import Parameters, Values
 from simlib.models.result import Fit
@@ -163,11 +164,11 @@ def _notes(design: Design, model: Model, alike_levels: list[str], variances: pd.
     for a, trait in enumerate(model.traits):
         zero = design.fixed.labels[~design.estimable[:, a]]
         if len(zero):
-            listed = _some([f"{effect} {level}".strip() for effect, level in zero.iloc[:, :2].to_numpy()])
+            listed = some([f"{effect} {level}".strip() for effect, level in zero.iloc[:, :2].to_numpy()], 10)
             notes.append(f"Set to zero for {trait.name}, as a base or because they are confounded: {listed}.")
     if alike_levels:
         notes.append(
-            f"All records lie in one extreme category for {_some(alike_levels)}. Each such "
+            f"All records lie in one extreme category for {some(alike_levels, 10)}. Each such "
             f"level has a normal prior around the overall incidence, {ALIKE_PRIOR_SD:g} residual SD wide."
         )
     for row in variances[variances["component"] == "heritability"].to_dict("records"):
@@ -177,7 +178,3 @@ def _notes(design: Design, model: Model, alike_levels: list[str], variances: pd.
                 f"could be {row['lower']:.2f} to {row['upper']:.2f}. Fix the variance, or give it a prior."
             )
     return notes
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")

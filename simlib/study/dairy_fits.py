@@ -59,7 +59,8 @@ class Comparison:
             parts = data, data.without_records(self.split.held_out)
             self.first_stage[traits] = [self._fit(part, held, sd=True) for part in parts]
         model = replace(self.model, traits=(CELL_SCORE,))
-        self.first_stage[model.traits] = [self._estimate("pedigree", data, model, None, None, sd=True)]
+        self.first_stage[model.traits] = [whole := self._fit(data, model, sd=True)]
+        self._keep_variances("pedigree", data, model, whole, None, True)
         for prefix, traits in (*ANALYSES.items(), ("", (CELL_SCORE,))):
             self._keep_reliabilities(f"{prefix}pedigree", "exact", self.first_stage[traits][0])
 
@@ -86,9 +87,8 @@ class Comparison:
                 self._genomic_reliabilities(prefix + name, replace(model, variances=variances), h, few)
             if own and training:
                 model = replace(base, traits=(CELL_SCORE,))
-                whole = self._estimate(
-                    name, self.dataset, model, self.first_stage[model.traits][0].covariances, h
-                )
+                whole = self._fit(self.dataset, model, self.first_stage[model.traits][0].covariances, h)
+                self._keep_variances(name, self.dataset, model, whole, h, True)
                 if few:
                     self._genomic_reliabilities(name, replace(model, variances=whole.covariances), h, few)
 
@@ -148,19 +148,6 @@ class Comparison:
         self.evaluations[name] = replace(evaluation, name=name)
         self._keep_variances(name, data, model, whole, h, training)
         return whole.covariances
-
-    def _estimate(
-        self,
-        name: str,
-        data: Dataset,
-        model: Model,
-        start: dict[str, Covariance] | None,
-        h: SingleStep | None,
-        sd: bool = False,
-    ) -> Fit:
-        whole = self._fit(data, model, start, h, sd)
-        self._keep_variances(name, data, model, whole, h, True)
-        return whole
 
     def _keep_variances(
         self, name: str, data: Dataset, model: Model, whole: Fit, h: SingleStep | None, training: bool

@@ -16,7 +16,7 @@ from simlib.models.result import Fit
 from simlib.models.spec import Chains, Covariance, Model
 from simlib.models.summary import breeding_factor
 
-_MIN_FOCAL = 3
+FEWEST_FOCAL = 3
 
 
 class Split(NamedTuple):
@@ -172,9 +172,9 @@ def from_solutions(
 
 
 def _focal_rows(ids: np.ndarray, focal_ids: np.ndarray) -> np.ndarray:
-    if len(focal_ids) < _MIN_FOCAL:
+    if len(focal_ids) < FEWEST_FOCAL:
         raise InputError(
-            f"validation needs at least {_MIN_FOCAL} focal animals, and there are {len(focal_ids)}"
+            f"validation needs at least {FEWEST_FOCAL} focal animals, and there are {len(focal_ids)}"
         )
     return rows_of(ids, focal_ids)
 

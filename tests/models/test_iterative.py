@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from simlib.models import engine, ep
+from simlib.models import approximation, engine, size
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Model, Trait
 from tests import twins
@@ -38,7 +38,7 @@ def distances(fit, exact):
 
 def test_genotypes_as_an_operator(exact, monkeypatch):
     model, expected = exact
-    monkeypatch.setattr(ep, "DENSE_FROM_THE_START", 0)
+    monkeypatch.setattr(approximation, "DENSE_FROM_THE_START", 0)
     fit = fit_dataset(DATA, model, sd=False, **FOCAL)
     ebv, variances = distances(fit, expected)
     assert ebv < 0.05 and variances < 0.5
@@ -51,7 +51,7 @@ def test_genotypes_as_an_operator(exact, monkeypatch):
 @pytest.mark.parametrize("limit", ["DENSE_FROM_THE_START", "_CHEAP_TAIL"])
 def test_a_last_factor_removes_the_probes_noise(exact, monkeypatch, limit):
     model, expected = exact
-    monkeypatch.setattr(ep, limit, 0)
+    monkeypatch.setattr(approximation, limit, 0)
     fit = fit_dataset(DATA, model)
     ebv, variances = distances(fit, expected)
     assert ebv < 0.01 and variances < 0.06
@@ -60,13 +60,17 @@ def test_a_last_factor_removes_the_probes_noise(exact, monkeypatch, limit):
 
 def test_approximate_sds_are_near_the_exact_ones(exact, monkeypatch):
     model, expected = exact
-    monkeypatch.setattr(ep, "DENSE_FROM_THE_START", 0)
-    monkeypatch.setattr(engine, "MAX_DENSE_GENOTYPED", 0)
+    monkeypatch.setattr(approximation, "DENSE_FROM_THE_START", 0)
+    monkeypatch.setattr(size, "MAX_DENSE_GENOTYPED", 0)
     fit = fit_dataset(DATA, replace(model, variances=expected.covariances))
     error = np.log(fit.breeding_values["sd"] / expected.breeding_values["sd"])
     assert np.sqrt((error**2).mean()) < np.sqrt(0.5 / 256)  # that of the draws alone
     assert (fit.breeding_values["reliability"] - expected.breeding_values["reliability"]).std() < 0.05
-    assert "too many genotyped" in fit.notes[-1]
+    assert "are approximate" in fit.notes[-1]
+
+    monkeypatch.setattr(size, "MAX_DENSE_GENOTYPED", 20_000)
+    chosen = fit_dataset(DATA, replace(model, variances=expected.covariances), exact_sd=False)
+    assert chosen.breeding_values.equals(fit.breeding_values)
 
 
 def test_parents_of_genotyped_animals_are_pooled_apart_from_their_sibs():
