@@ -33,7 +33,8 @@ FEATURES = {
     "run": ("run", "pigs.yaml", {}),
 }
 SAMPLERS = {
-    f"fit, {method}": ("fit", "data/records.csv", GENOMIC | {"method": method}) for method in ("mcmc", "bayesa")
+    f"fit, {method}": ("fit", "data/records.csv", GENOMIC | {"method": method})
+    for method in ("mcmc", "bayesa")
 }
 
 
@@ -59,7 +60,9 @@ def seconds(work, *arguments, **options):
 
 
 def time_feature(verb, source, options, small):
-    flags = [word for key, value in options.items() for word in (f"--{key.strip('_').replace('_', '-')}", value)]
+    flags = [
+        word for key, value in options.items() for word in (f"--{key.strip('_').replace('_', '-')}", value)
+    ]
 
     def command(env=None):
         return seconds(measure, [*PROGRAM, verb, source, *flags, "--out", tempfile.mkdtemp(dir=".")], env)

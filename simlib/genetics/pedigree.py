@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from simlib.genetics.inbreeding import inbreeding
 from simlib.jit import kernel
 from simlib.simd import add_row
 
@@ -61,6 +62,11 @@ class Pedigree:
     def founders(self) -> np.ndarray:
         """Which animals have no known parent."""
         return (self.sire < 0) & (self.dam < 0)
+
+    @property
+    def depth(self) -> np.ndarray:
+        """Each animal's longest line of known ancestors."""
+        return _depths(self.sire.astype(np.int64), self.dam.astype(np.int64))
 
     @property
     def inbreeding(self) -> np.ndarray:
@@ -126,10 +132,7 @@ class Pedigree:
 
     @cached_property
     def _diagonals(self) -> tuple[np.ndarray, np.ndarray]:
-        mated = np.flatnonzero((self.sire >= 0) & (self.dam >= 0))
-        offspring = mated[np.argsort(self.sire[mated], kind="stable")]
-        starts = np.searchsorted(self.sire[offspring], np.arange(len(self) + 1))
-        return _inbreeding(self.sire, self.dam, self._dam_share, offspring, starts)
+        return inbreeding(self.sire, self.dam, self._dam_share, self.depth)
 
 
 @kernel
@@ -153,49 +156,10 @@ def _descend(sire: np.ndarray, dam: np.ndarray, dam_share: float, scale: np.ndar
 
 
 @kernel
-def _inbreeding(
-    sire: np.ndarray, dam: np.ndarray, dam_share: float, offspring: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One column of A per sire, over his own and his mates' ancestors only (Sargolzaei et al. 2005)."""
-    n = len(sire)
-    f, mendelian, column = np.zeros(n), np.ones(n), np.zeros(n)
-    seen, order, stack = np.full(n, -1), np.empty(n, np.int64), np.empty(n, np.int64)
-    for s in range(n):
-        if sire[s] >= 0:
-            mendelian[s] -= 0.25 * (1 + f[sire[s]])
-        if dam[s] >= 0:
-            mendelian[s] -= dam_share**2 * (1 + f[dam[s]])
-        if starts[s] == starts[s + 1]:
-            continue
-        listed = own = 0
-        for k in range(starts[s] - 1, starts[s + 1]):  # the sire first, then each mate
-            stack[0] = s if k < starts[s] else dam[offspring[k]]
-            depth = 0 if seen[stack[0]] == s else 1
-            while depth:
-                i = stack[depth - 1]
-                if sire[i] >= 0 and seen[sire[i]] != s:
-                    stack[depth] = sire[i]
-                    depth += 1
-                elif dam[i] >= 0 and seen[dam[i]] != s:
-                    stack[depth] = dam[i]
-                    depth += 1
-                else:
-                    seen[i], order[listed], column[i] = s, i, 0.0
-                    listed += 1
-                    depth -= 1
-            own = own or listed
-        column[s] = 1.0
-        for i in order[:own][::-1]:
-            if sire[i] >= 0:
-                column[sire[i]] += 0.5 * column[i]
-            if dam[i] >= 0:
-                column[dam[i]] += dam_share * column[i]
-            column[i] *= mendelian[i]
-        for i in order[:listed]:
-            if sire[i] >= 0:
-                column[i] += 0.5 * column[sire[i]]
-            if dam[i] >= 0:
-                column[i] += dam_share * column[dam[i]]
-        for i in offspring[starts[s] : starts[s + 1]]:
-            f[i] = dam_share * column[dam[i]]
-    return f, mendelian
+def _depths(sire: np.ndarray, dam: np.ndarray) -> np.ndarray:
+    depth = np.zeros(len(sire), np.int64)
+    for i in range(len(sire)):
+        for parent in (sire[i], dam[i]):
+            if parent >= 0:
+                depth[i] = max(depth[i], depth[parent] + 1)
+    return depth

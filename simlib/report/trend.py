@@ -1,6 +1,5 @@
 """Mean EBV over time."""
 
-import numpy as np
 import pandas as pd
 
 from simlib.genetics.pedigree import Pedigree
@@ -10,11 +9,7 @@ MOST_POINTS = 40
 
 def generations(pedigree: Pedigree) -> pd.Series:
     """Each animal's longest line of known ancestors."""
-    depth = [0] * len(pedigree) + [-1]  # the last entry answers for unknown parents
-    parents = zip(*(np.maximum(side, -1).tolist() for side in (pedigree.sire, pedigree.dam)), strict=True)
-    for animal, (sire, dam) in enumerate(parents):
-        depth[animal] = 1 + max(depth[sire], depth[dam])
-    return pd.Series(depth[:-1], pd.Index(pedigree.ids, object), name="Generation in the pedigree")
+    return pd.Series(pedigree.depth, pd.Index(pedigree.ids, object), name="Generation in the pedigree")
 
 
 def trend_means(ebv: pd.DataFrame, times: pd.Series) -> pd.DataFrame | None:

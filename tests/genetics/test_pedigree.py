@@ -29,6 +29,16 @@ def test_algebra_matches_the_tabular_method(pedigree):
     assert pedigree.spread(some) == pytest.approx(np.diag(block).mean() - block.mean(), abs=1e-12)
 
 
+def test_inbreeding_with_more_sires_of_one_depth_than_a_batch_holds():
+    rng, size = np.random.default_rng(1), 90
+    first = np.repeat(np.arange(-1, 4) * size, size)
+    sire = np.where(first < 0, -1, first + rng.integers(0, 45, len(first)))
+    dam = np.where(first < 0, -1, np.maximum(first + rng.integers(-45, size, len(first)), -1))
+    pedigree = Pedigree(np.arange(len(sire)), sire, dam)
+    assert_allclose(pedigree.inbreeding, np.diag(twins.tabular_a(sire, dam, 0.5)) - 1, atol=1e-12)
+    assert pedigree.inbreeding.any() and len(np.unique(sire[size : 2 * size])) > 32
+
+
 def test_mrode_a_and_its_inverse(shared):
     case = shared / "cases/mrode-pedigree-a"
     pedigree = outside.pedigree(case / "pedigree.csv")
