@@ -88,8 +88,11 @@ def main(rounds: int) -> None:
     ratio = table.loc["ours"] / table.loc["MCMCglmm"]
     print(table.round(3), f"\nratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.0f}")
     needed = 400 / table.loc["MCMCglmm", "EBV"]
-    print(f"EP takes {seconds:.1f} s; MCMCglmm needs {needed:.0f} s for EBV within 0.05 posterior SD")
-    assert ratio["EBV"] >= 10 and ratio["variance"] >= 2
+    print(
+        f"TM: {seconds:.2f} s; MCMCglmm: {needed:.0f} s; ratio {needed / seconds:.1f} (target 20). "
+        "EXTRAPOLATED to EBV within 0.05 posterior SD, with no charge for burn-in."
+    )
+    assert ratio["EBV"] >= 10 and ratio["variance"] >= 2 and needed / seconds >= 20
 
 
 if __name__ == "__main__":

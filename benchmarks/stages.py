@@ -68,7 +68,7 @@ def main(study, replicates, cores):
     print(table.round(2).to_string(na_rep=""))
     if study == "bermann2021":
         assert table["MB"].max() < MEMORY_LIMIT_MB
-        assert "ratio" not in table or table.loc["total", "ratio"] <= 1
+        assert "ratio" not in table or table.loc["total", "ratio"] <= 0.5
 
 
 if __name__ == "__main__":

@@ -50,10 +50,11 @@ class Genotypes:
         """The chosen rows (indices or a mask)."""
         return Genotypes(self.ids[animals], self.snps, self.one[animals], self.two[animals])
 
-    def take_snps(self, snps: np.ndarray) -> "Genotypes":
-        """The chosen columns (indices or a mask)."""
-        one, two = (bits.transpose(plane[snps], len(self)) for plane in self.by_snp())
-        return Genotypes(self.ids, self.snps[snps], one, two)
+    def take_snps(self, snps: np.ndarray, animals: np.ndarray | None = None) -> "Genotypes":
+        """The chosen columns (increasing indices or a mask); of the chosen rows (indices), or of all."""
+        columns = np.arange(len(self.snps))[snps]
+        one, two = (bits.take_columns(plane, columns, animals) for plane in (self.one, self.two))
+        return Genotypes(self.ids if animals is None else self.ids[animals], self.snps[snps], one, two)
 
     def by_snp(self) -> tuple[np.ndarray, np.ndarray]:
         """Both planes with one row per SNP."""
@@ -62,9 +63,8 @@ class Genotypes:
     @cached_property
     def tallies(self) -> np.ndarray:
         """Animals with 0, 1, 2 and MISSING at each SNP (SNP by 4)."""
-        one, two = self.by_snp()
-        double = bits.row_counts(one & two)
-        single, missing = bits.row_counts(one) - double, bits.row_counts(two) - double
+        double = bits.column_counts(self.one, self.two)[: len(self.snps)]
+        single, missing = (bits.column_counts(p)[: len(self.snps)] - double for p in (self.one, self.two))
         return np.column_stack([len(self) - single - double - missing, single, double, missing])
 
     @property

@@ -17,7 +17,6 @@ from simlib.jit import kernel
 FEWEST_SNPS = 100  # below this, chance alone makes conflicts and duplicates
 SNP_CONFLICTS, FEWEST_PAIRS = 0.2, 100  # BLUPF90's rule for a SNP that conflicts in many pairs
 SKETCH = 1024
-BLOCK = 1024  # animals at a time, so that no transposed copy of the whole is made
 
 
 def control_quality(
@@ -30,13 +29,12 @@ def control_quality(
     """
     limits = thresholds or Thresholds()
     sieve = _Sieve(genotypes)
-    tallies = _tallies(genotypes, np.arange(len(genotypes)))
-    rate = 1 - tallies[:, MISSING] / len(genotypes)
+    rate = 1 - genotypes.tallies[:, MISSING] / len(genotypes)
     sieve.drop("snp", _below(rate, limits.call_rate), "low call rate", rate)
     rate = 1 - _missing(genotypes.one, genotypes.two, sieve.mask) / sieve.kept["snp"].sum()
     sieve.drop("animal", _below(rate, limits.animal_call_rate), "low call rate", rate)
 
-    tallies -= _tallies(genotypes, np.flatnonzero(~sieve.kept["animal"]))
+    tallies = genotypes.tallies - genotypes.take_animals(~sieve.kept["animal"]).tallies
     called = np.maximum(tallies[:, :MISSING].sum(axis=1), 1)
     p = (tallies[:, 1] + 2 * tallies[:, 2]) / (2 * called)
     maf, excess = np.minimum(p, 1 - p), tallies[:, 1] / called - 2 * p * (1 - p)
@@ -56,21 +54,10 @@ def control_quality(
     return passed, pd.DataFrame(sieve.findings, columns=FINDINGS)
 
 
-def _tallies(genotypes: Genotypes, animals: np.ndarray) -> np.ndarray:
-    total = np.zeros((len(genotypes.snps), 4), np.int64)
-    for start in range(0, len(animals), BLOCK):
-        total += genotypes.take_animals(animals[start : start + BLOCK]).tallies
-    return total
-
-
 def _select(genotypes: Genotypes, animals: np.ndarray, snps: np.ndarray) -> Genotypes:
     if snps.all():
         return genotypes if len(animals) == len(genotypes) else genotypes.take_animals(animals)
-    one, two = (np.empty((len(animals), -(-snps.sum() // 64)), np.uint64) for _ in range(2))
-    for start in range(0, len(animals), BLOCK):
-        part = genotypes.take_animals(animals[start : start + BLOCK]).take_snps(snps)
-        one[start : start + BLOCK], two[start : start + BLOCK] = part.one, part.two
-    return Genotypes(genotypes.ids[animals], genotypes.snps[snps], one, two)
+    return genotypes.take_snps(snps, animals)
 
 
 def _below(value: np.ndarray | float, limit: np.ndarray | float) -> np.ndarray:

@@ -9,7 +9,7 @@ LD_DISTANCES = np.array([0.01, 0.03, 0.1, 0.3, 1, 3, 10]) / 100  # Morgans
 
 def frequencies(haplotypes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The frequency of allele 1 at these bits."""
-    return bits.row_counts(bits.transpose(haplotypes, 64 * haplotypes.shape[1]))[columns] / len(haplotypes)
+    return bits.column_counts(haplotypes)[columns] / len(haplotypes)
 
 
 def ld_decay(

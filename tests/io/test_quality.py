@@ -30,8 +30,7 @@ def herd():
     )
 
 
-def test_filters_match_the_textbook(monkeypatch):
-    monkeypatch.setattr("simlib.io.quality.BLOCK", 64)
+def test_filters_match_the_textbook():
     rng = np.random.default_rng(1)
     counts = rng.binomial(2, rng.uniform(0, 0.5, 333), (150, 333))
     counts[:, :20] = 2 * (counts[:, :20] > 0)

@@ -116,9 +116,8 @@ def test_only_the_common_loci_are_kept_with_their_alleles():
     kept, thinned = history(changes | {"history.kept_maf": 0.2, "history.kept_qtl": 20})
     loci = np.searchsorted(genome.places, kept.morgans + kept.chromosome * (genome.morgans.max() + 1))
     assert (kept.snps, kept.qtl) == ((common & ~genome.is_qtl).sum(), 20) and common[loci].all()
-    assert np.array_equal(
-        bits.take_columns(thinned, kept.columns), bits.take_columns(haplotypes, genome.columns[loci])
-    )
+    after, before = (bits.unpack(words, 64 * words.shape[1]) for words in (thinned, haplotypes))
+    assert np.array_equal(after[:, kept.columns], before[:, genome.columns[loci]])
     with pytest.raises(InputError, match=r"history\.kept_snps"):
         history(changes | {"history.kept_maf": 0.2, "history.kept_snps": 399})
 
