@@ -128,7 +128,7 @@ def _transpose(words: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _swap(tile: np.ndarray, span: int, mask: np.uint64) -> None:
+def _swap(tile: np.ndarray, span: np.int64, mask: np.uint64) -> None:
     """Exchange the off-diagonal blocks of side `span` in every block of twice that side."""
     for start in range(0, len(tile), 16 * span):
         for k in range(8 * span):

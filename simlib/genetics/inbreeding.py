@@ -75,9 +75,9 @@ def _list_ancestors(
     animals: np.ndarray,
     place: np.ndarray,
     order: np.ndarray,
-    listed: int,
+    listed: np.int64,
     stack: np.ndarray,
-) -> int:
+) -> np.int64:
     """Add these animals and their unlisted ancestors to `order`, parents first. Returns its new length."""
     for animal in animals:
         stack[0] = animal
