@@ -90,7 +90,10 @@ def _wait_for(command: list[str], environment: dict[str, str], descriptors: tupl
     """When told to stop, give Snakemake the time to cancel its jobs."""
     if threading.current_thread() is not threading.main_thread():  # which gets no signals
         return subprocess.call(command, env=environment, pass_fds=descriptors)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if before[signal.SIGINT] == signal.SIG_IGN:  # as in a script's background job; Snakemake would inherit it
+        signal.signal(signal.SIGINT, lambda *_: None)
     try:
         with subprocess.Popen(command, env=environment, pass_fds=descriptors) as snakemake:
             try:
@@ -102,7 +105,8 @@ def _wait_for(command: list[str], environment: dict[str, str], descriptors: tupl
                 snakemake.wait()
                 raise
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _raise_from_logs(folder: Path, started: float) -> None:

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -115,3 +117,14 @@ def test_qmsim_headers_are_those_of_real_output(shared, tmp_path):
     for ours in written:
         theirs = shared / "reference/qmsim/output/small" / ours.name.replace("p1_mrk_001", "p1_mrk_002")
         assert ours.read_text().splitlines()[0] == theirs.read_text().splitlines()[0].rstrip()
+
+
+def test_sigterm_stops_a_run_that_a_script_put_in_the_background(study, tmp_path):
+    command = [sys.executable, "-m", "simlib", "run", study, "--out", tmp_path, "--set", "replicates=20"]
+    background = ["bash", "-c", 'trap "" INT; exec "$@"', "bash", *command, "--cores", "1"]
+    with subprocess.Popen(background, stderr=subprocess.PIPE, text=True) as run:
+        assert any("Finished jobid" in line for line in run.stderr)
+        run.terminate()
+        assert "interrupted" in run.stderr.read()
+    assert run.returncode == 130
+    assert not (tmp_path / "statistics.csv").exists()

@@ -36,6 +36,12 @@ STEP = (
     "{input:q} {output:q} 2> {log:q}"
 )
 
+# With a rate limit, Snakemake 9 polls once a second for every job that has ended, and a long sweep's polling
+# comes to take a core. Its default limit is never reached, but has no switch.
+if rate := getattr(workflow.scheduling_settings, "max_jobs_per_timespan", None):
+    if (rate.max_jobs, rate.timespan) == (100, 1):
+        workflow.scheduling_settings.max_jobs_per_timespan = None
+
 if workflow.is_main_process:
     for refusal in STUDY.refusals:
         logger.warning(refusal)
