@@ -11,7 +11,7 @@ from simlib.genetics.single_step import SingleStep
 from simlib.models.approximation import Approximation
 from simlib.models.correction import Correction
 from simlib.models.design import Design
-from simlib.models.equations import ExactPosterior
+from simlib.models.equations import Equations, ExactPosterior
 from simlib.models.parameters import Parameters, Values
 from simlib.models.sites import Sites
 from simlib.sparse.factor import LARGE_TAIL
@@ -21,7 +21,7 @@ _MAX_STEPS = 100
 
 # Tolerances, in posterior SD.
 _EXACT, _POLISHED, _PROBED, _ROUGH = 1e-4, 2e-3, 0.03, 0.1
-_SHORT = 0.5  # a step too short to learn from, where genotypes are an operator
+_SHORT = 0.5  # a step too short to learn from, where solves are rough
 _SECANT = 1.5, 4  # distances over which the score's fall gives the information
 
 
@@ -40,6 +40,7 @@ class Propagation(Approximation):
     def __init__(self, design: Design, parameters: Parameters, genomic: SingleStep | None) -> None:
         super().__init__(design, parameters, genomic)
         self.neighbours: list[Neighbour] = []
+        self._anchored: Equations | None = None
 
     def run(self) -> None:
         """Converge the sites and the free parameters."""
@@ -74,6 +75,16 @@ class Propagation(Approximation):
         """Remove the probes' noise with a factor at the estimate. `fresh_factor` ends on an exact one."""
         if isinstance(self.posterior, ExactPosterior) or (self.cheap and not self.can_be_exact):
             return
+        if self._anchored is not self.equations:
+            self._anchor_at_estimate()
+        if fresh_factor and self.can_be_exact and not isinstance(self.posterior, ExactPosterior):
+            self._anchor = None
+            self._solve(
+                self.likelihood.observations(self.values, self.sites), self.values.covariances, _POLISHED
+            )
+
+    def _anchor_at_estimate(self) -> None:
+        """Take a new factor and climb again, until the estimate stays near it."""
         tolerance = _POLISHED if self.can_be_exact else _PROBED
         # The error left is under a tenth of the last move, and a large factor is dear.
         near = 3.0 if self.equations.dense > LARGE_TAIL else 0.5
@@ -84,11 +95,7 @@ class Propagation(Approximation):
                 self._climb(score, min(10 * tolerance, _PROBED))
             if self._length(self.free - before) < near:
                 break
-        if fresh_factor and self.can_be_exact and not isinstance(self.posterior, ExactPosterior):
-            self._anchor = None
-            self._solve(
-                self.likelihood.observations(self.values, self.sites), self.values.covariances, _POLISHED
-            )
+        self._anchored = self.equations
 
     def _finish(self, score: np.ndarray, tolerance: float) -> None:
         """Climb to the estimate, and find the information there."""
@@ -101,8 +108,18 @@ class Propagation(Approximation):
         if dear and len(step) == 1 and _SECANT[0] < np.sqrt(max((last - score) @ step, 0)) < _SECANT[1]:
             self.information = np.diag((last - score) / step)
             self.neighbours = [Neighbour(float(step[0]), *before)]
-        else:
+        elif self.cheap and (len(step) == 1 or self.can_be_exact):
             self._measure_information(last, tolerance)
+        else:
+            if not self.cheap:  # else a far anchor may be replaced within a difference, and spoil it
+                self._anchor_at_estimate()
+            # Rough solves put noise into each fall. Guessed information may also make a step too short.
+            score = self._converge(self.free, tolerance / 3)
+            for _ in range(2):
+                steps = self._steps()
+                self._measure_information(score, tolerance / 3)
+                if (steps > _SHORT * self._steps()).all():
+                    break
 
     def _length(self, step: np.ndarray) -> float:
         return float(np.sqrt(step @ self.information @ step))
@@ -115,14 +132,14 @@ class Propagation(Approximation):
             step, moving = np.zeros(len(score)), np.flatnonzero(~pressed)
             step[moving] = np.linalg.solve(self.information[np.ix_(moving, moving)], score[moving])
             distance = self._length(step)
-            if distance < 2 * tolerance:
+            if distance < 2 * tolerance * min(1 + count // 20, 4):  # a long search is circling in the noise
                 return score
             step *= min(1, reach / np.abs(step).max())
             target = np.clip(self.free + step, parameters.lower, parameters.upper)
             step, last, anchor = target - self.free, score, self._anchor
             self.free, score = target, self._converge(target, max(tolerance, min(0.02 * distance, _ROUGH)))
             # A new anchor shifts the probes' error, and a short step's fall is lost in that of rough solves.
-            short = not self.can_be_exact and distance < _SHORT
+            short = not (self.can_be_exact and self.cheap) and distance < _SHORT
             if (self.cheap or anchor is self._anchor) and not short:
                 self.information = _bfgs(self.information, step, last - score)
                 reach = 0.5 * np.abs(step).max() if score @ step < -(last @ step) else min(1.0, 2 * reach)
@@ -133,10 +150,14 @@ class Propagation(Approximation):
             "apart. Fix one of them, or give it a prior"
         )
 
+    def _steps(self) -> np.ndarray:
+        """About an SD of each free parameter, given the others."""
+        return np.clip(np.diag(self.information) ** -0.5, 0.01, 0.2)
+
     def _around(self, tolerance: float) -> Iterator[tuple[float, Values, np.ndarray]]:
         """Converge a step along each free parameter in turn, giving step, values and score; then go back."""
         state = (self.sites, self.posterior, self._anchor, self._iterative)
-        steps = np.clip(np.diag(self.information) ** -0.5, 0.01, 0.2) * (0.1 if tolerance <= _EXACT else 1)
+        steps = self._steps() * (0.1 if tolerance <= _EXACT else 1)
         for step, axis in zip(steps, np.eye(len(steps)), strict=True):
             self._iterative, point = copy(self._iterative), self.free + step * axis
             yield step, self.parameters.values(point), self._converge(point, tolerance)

@@ -153,6 +153,8 @@ class IterativePosterior:
             observations.root, self._probes, times(observations.precision, solutions.residual[:, 1:])
         )
         leverage, traces = self._probed(weighted, solutions.theta[:, 1:])
+        if traces.size > 1:  # that holds only for their sum, so each takes the anchor's correction instead
+            traces = self._probed(times(observations.root, self._probes), solutions.refined[:, 1:])[1]
         leverage, traces = leverage - self._probe_errors[0], traces - self._probe_errors[1]
 
         covariance = self.anchor.marginals.covariance

@@ -55,6 +55,8 @@ def test_a_last_factor_removes_the_probes_noise(exact, monkeypatch, limit):
     fit = fit_dataset(DATA, model)
     ebv, variances = distances(fit, expected)
     assert ebv < 0.01 and variances < 0.06
+    widths = [(each.variances["upper"] - each.variances["lower"]).dropna() for each in (fit, expected)]
+    assert np.sqrt((np.log(widths[0] / widths[1]) ** 2).mean()) < 0.1  # docs/methods.md states this error
     assert_allclose(fit.breeding_values["sd"], expected.breeding_values["sd"], rtol=0.01)
 
 
