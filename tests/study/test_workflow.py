@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
 from bed_reader import open_bed
@@ -123,8 +124,11 @@ def test_sigterm_stops_a_run_that_a_script_put_in_the_background(study, tmp_path
     command = [sys.executable, "-m", "simlib", "run", study, "--out", tmp_path, "--set", "replicates=20"]
     background = ["bash", "-c", 'trap "" INT; exec "$@"', "bash", *command, "--cores", "1"]
     with subprocess.Popen(background, stderr=subprocess.PIPE, text=True) as run:
-        assert any("Finished jobid" in line for line in run.stderr)
+        assert any(line.startswith("8 of ") for line in run.stderr)
+        (snakemake,) = psutil.Process(run.pid).children()
+        threads = snakemake.num_threads()
         run.terminate()
         assert "interrupted" in run.stderr.read()
     assert run.returncode == 130
+    assert threads < 8  # no polling thread stays behind for each finished job
     assert not (tmp_path / "statistics.csv").exists()

@@ -36,12 +36,6 @@ STEP = (
     "{input:q} {output:q} 2> {log:q}"
 )
 
-# With a rate limit, Snakemake 9 polls once a second for every job that has ended, and a long sweep's polling
-# comes to take a core. Its default limit is never reached, but has no switch.
-if rate := getattr(workflow.scheduling_settings, "max_jobs_per_timespan", None):
-    if (rate.max_jobs, rate.timespan) == (100, 1):
-        workflow.scheduling_settings.max_jobs_per_timespan = None
-
 if workflow.is_main_process:
     for refusal in STUDY.refusals:
         logger.warning(refusal)
@@ -57,6 +51,11 @@ wildcard_constraints:
 onstart:
     stages.save_study(STUDY, Path())
     products.withdraw(STUDY, Path())
+    # With a rate limit, Snakemake 9 polls once a second for every job that has ended, and a long sweep's
+    # polling comes to take a core. Its default limit is never reached, but has no switch.
+    rate = workflow.scheduling_settings.max_jobs_per_timespan
+    if rate and (rate.max_jobs, rate.timespan) == (100, 1):
+        workflow.scheduler.job_rate_limiter = None
 
 
 onsuccess:
