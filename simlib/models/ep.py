@@ -17,6 +17,7 @@ from simlib.models.sites import Sites
 from simlib.sparse.factor import LARGE_TAIL
 
 _CORRECTION_GROWTH = 3  # the correction grows at most as this power of a variance
+_TRUSTED = 1.5  # SD by which the correction may move the estimate
 _MAX_STEPS = 100
 
 # Tolerances, in posterior SD.
@@ -40,6 +41,7 @@ class Propagation(Approximation):
     def __init__(self, design: Design, parameters: Parameters, genomic: SingleStep | None) -> None:
         super().__init__(design, parameters, genomic)
         self.neighbours: list[Neighbour] = []
+        self._upper = parameters.upper
         self._anchored: Equations | None = None
 
     def run(self) -> None:
@@ -57,7 +59,7 @@ class Propagation(Approximation):
             self._measure_information(score, rough)
             score = self._correct(self._climb(score, _ROUGH), rough)
         if self.genomic is not genomic:
-            self.genomic, self._iterative = genomic, None
+            self.genomic, self._iterative, self._upper = genomic, None, self.parameters.upper
             self.information = 2 * self.information  # genotypes add some, and a short first step is cheap
             score = self._converge(self.free, rough if len(self.free) else tolerance)
             if self._correction:  # genotypes leave less uncertainty to be shared between relatives
@@ -70,6 +72,18 @@ class Propagation(Approximation):
             if not informative:
                 self._measure_information(score, rough)
             self._finish(score, tolerance)
+            self._refuse_runaway()
+
+    def _refuse_runaway(self) -> None:
+        """An estimate that only a limit has stopped is no estimate, though it will do to start chains."""
+        stopped = (self.free >= self._upper) & (self._upper < self.parameters.upper)
+        if self.parameters.model.method != "mcmc" and (
+            stopped.any() or self.parameters.unbounded_liability(self.free)
+        ):
+            raise ConvergenceError(
+                "a variance of the liability runs away, as it can when a category is rare and lies in few "
+                "families. Fix the variance, give it a prior, or use --method mcmc"
+            )
 
     def polish(self, fresh_factor: bool) -> None:
         """Remove the probes' noise with a factor at the estimate. `fresh_factor` ends on an exact one."""
@@ -128,14 +142,14 @@ class Propagation(Approximation):
         """Quasi-Newton steps on the true score. Average information at fixed sites would be far too steep."""
         parameters, reach = self.parameters, 1.0
         for count in range(1, _MAX_STEPS + 1):
-            pressed = np.where(score > 0, self.free >= parameters.upper, self.free <= parameters.lower)
+            pressed = np.where(score > 0, self.free >= self._upper, self.free <= parameters.lower)
             step, moving = np.zeros(len(score)), np.flatnonzero(~pressed)
             step[moving] = np.linalg.solve(self.information[np.ix_(moving, moving)], score[moving])
             distance = self._length(step)
             if distance < 2 * tolerance * min(1 + count // 20, 4):  # a long search is circling in the noise
                 return score
             step *= min(1, reach / np.abs(step).max())
-            target = np.clip(self.free + step, parameters.lower, parameters.upper)
+            target = np.clip(self.free + step, parameters.lower, self._upper)
             step, last, anchor = target - self.free, score, self._anchor
             self.free, score = target, self._converge(target, max(tolerance, min(0.02 * distance, _ROUGH)))
             # A new anchor shifts the probes' error, and a short step's fall is lost in that of rough solves.
@@ -175,8 +189,12 @@ class Propagation(Approximation):
         for k, (step, values, _) in enumerate(self._around(tolerance)):
             growth = correction.value(self.posterior, values, self.sites) / value
             slopes[k] = value * np.log(np.clip(growth, 0.5, 2)) / step
-        # A series is to be trusted only while it is small: move the estimate by 1.5 SD at most.
-        share = min(1, 1.5 / self._length(np.linalg.solve(self.information, slopes)))
+        # A series is to be trusted only while it is small.
+        move = self._length(np.linalg.solve(self.information, slopes))
+        share = min(1, _TRUSTED / move)
+        if move > _TRUSTED / 2:  # further out the information may fall, and the series then runs away
+            reach = 2 * _TRUSTED * np.sqrt(np.diag(np.linalg.inv(self.information)))
+            self._upper = np.minimum(self._upper, self.free + reach)
         correction.learn(self.free, share * value, share * slopes)
         self._correction = correction
         return score + share * slopes

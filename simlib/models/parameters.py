@@ -97,6 +97,13 @@ class Parameters:
         )
         return Values(covariances, thresholds)
 
+    def unbounded_liability(self, free: np.ndarray) -> bool:
+        """Whether an estimated variance of the categorical trait has run to its upper limit."""
+        if self.categorical is None:
+            return False
+        variances = self.values(free).covariances[self.estimated, self.categorical, self.categorical]
+        return bool((variances > 0.99 * _VARIANCE_RANGE[1]).any())
+
     def log_prior(self, values: Values) -> np.ndarray:
         """The prior density of the free vector, up to a constant."""
         variances = np.diagonal(values.covariances, axis1=-2, axis2=-1)

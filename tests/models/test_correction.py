@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
+from simlib.errors import ConvergenceError
 from simlib.models.correction import Correction, unbiased_cube
 from simlib.models.design import Design
+from simlib.models.engine import fit_dataset
 from simlib.models.ep import Propagation
 from simlib.models.parameters import Parameters
 from simlib.models.spec import Model, Trait
@@ -47,3 +49,12 @@ def test_the_cube_of_a_correlation_is_estimated_from_16_draws(correlation):
     cubes = np.column_stack([r, r**3, r**5]) @ unbiased_cube(16)
     error = cubes.std() / np.sqrt(len(r))
     assert cubes.mean() == pytest.approx(correlation**3, abs=0.02 * correlation**3 + 3 * error)
+
+
+def test_a_series_that_runs_away_is_refused(monkeypatch):
+    data = twins.flock(1, size=400, sires=6, snps=50).without_genotypes()
+    model = Model("id", (Trait("alive", "binary"),), ("generation",))
+    monkeypatch.setattr(Correction, "value", lambda self, _, values, sites: 50 * values.covariances[0, 0, 0])
+    monkeypatch.setattr(Correction, "slopes", lambda self, free: np.full(1, 50.0))
+    with pytest.raises(ConvergenceError, match="runs away"):
+        fit_dataset(data, model)
