@@ -114,3 +114,12 @@ def flock(seed, size=60, generations=3, sires=5, snps=200, genotyped=0.5):
     chosen = rng.permutation(len(ids))[: int(genotyped * len(ids))]
     genotypes = Genotypes.from_counts(ids[chosen], np.arange(snps).astype(str), counts[chosen])
     return Dataset(pd.DataFrame(records), Pedigree(ids, np.array(sire), np.array(dam)), genotypes)
+
+
+def frames(dataset):
+    """A data set as the records, pedigree and genotypes that a user would give. Records name their sire."""
+    pedigree, genotypes = dataset.pedigree, dataset.genotypes
+    names = np.append(pedigree.ids, "0")
+    parents = pd.DataFrame({"id": pedigree.ids, "sire": names[pedigree.sire], "dam": names[pedigree.dam]})
+    calls = pd.DataFrame(genotypes.counts(), pd.Index(genotypes.ids, name="id")).add_prefix("snp")
+    return dataset.records.merge(parents[["id", "sire"]]), parents, calls.reset_index()
