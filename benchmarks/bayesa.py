@@ -33,11 +33,11 @@ write(clock[a[5]] - clock[a[6]], "seconds.txt")
 
 
 def make(folder):
+    from simlib.runner.replicate import history
+    from simlib.runner.scenarios import load_study
+    from simlib.runner.settings import parse
     from simlib.store import save_arrays
-    from simlib.study.dairy import population_of
-    from simlib.study.replicate import history
-    from simlib.study.scenarios import load_study
-    from simlib.study.settings import parse
+    from simlib.studies.mastitis.steps import population_of
 
     settings = parse(load_study("gaddis2015").scenarios[0].resolved)
     population = population_of(settings, 1, *history(settings, 1))
@@ -64,7 +64,7 @@ def ours(folder, job):
     import pandas as pd
 
     from simlib.dataset import Dataset
-    from simlib.models.bayesa import fit_bayesa
+    from simlib.inference.bayesa.fit import fit_bayesa
     from simlib.models.spec import Chains, Model, Prior, Trait
 
     genotypes, y, scale = load(folder / f"{'dense' if job == 'dense' else 'ordinary'}.npz")

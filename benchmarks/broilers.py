@@ -1,12 +1,12 @@
 """Simulated broiler data for the benchmarks."""
 
 from simlib.dataset import Dataset
+from simlib.genetics.quality_limits import QualityLimits
 from simlib.io.quality import control_quality
-from simlib.io.thresholds import Thresholds
+from simlib.runner import replicate
+from simlib.runner.scenarios import load_study
+from simlib.runner.settings import Settings, parse
 from simlib.simulation.population import Population
-from simlib.study import replicate
-from simlib.study.scenarios import load_study
-from simlib.study.settings import Settings, parse
 from simlib.validation.evaluation import Split
 
 
@@ -21,7 +21,7 @@ def simulate(settings: Settings, number: int = 1) -> Population:
 def dataset_of(population: Population) -> Dataset:
     """After quality control."""
     data = population.dataset()
-    genotypes = data.genotypes and control_quality(data.genotypes, data.pedigree, Thresholds())[0]
+    genotypes = data.genotypes and control_quality(data.genotypes, data.pedigree, QualityLimits())[0]
     return Dataset(data.records, data.pedigree, genotypes, data.categories)
 
 

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.commands.data_load import load
-from simlib.commands.data_options import Options
-from simlib.commands.data_split import split_records
+from simlib.commands.own_data.load import load
+from simlib.commands.own_data.options import Options
+from simlib.commands.own_data.split import split_records
 from simlib.errors import InputError
 from simlib.io.genotypes import read_genotypes
 from simlib.io.log import InputWarning, Log

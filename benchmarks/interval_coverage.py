@@ -10,7 +10,7 @@ import broilers
 import numpy as np
 import pandas as pd
 
-from simlib.study import replicate
+from simlib.runner import replicate
 from simlib.validation.evaluation import Evaluation
 
 SCENARIO = {

@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
+from simlib.inference.ep import Propagation
+from simlib.inference.mcmc.hamiltonian import Hamiltonian
 from simlib.models.design import Design
-from simlib.models.ep import Propagation
-from simlib.models.mcmc import Hamiltonian
 from simlib.models.parameters import Parameters
 from simlib.simulation.population import SURVIVAL
 

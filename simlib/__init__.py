@@ -7,11 +7,11 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts quickly.
 _VERBS = {
-    "run": "simlib.commands.study",
-    "simulate": "simlib.commands.study",
-    "fit": "simlib.commands.data",
-    "validate": "simlib.commands.data",
-    "check": "simlib.commands.data",
+    "run": "simlib.commands.simulations.verbs",
+    "simulate": "simlib.commands.simulations.verbs",
+    "fit": "simlib.commands.own_data.verbs",
+    "validate": "simlib.commands.own_data.verbs",
+    "check": "simlib.commands.own_data.verbs",
 }
 __all__ = ["check", "fit", "run", "simulate", "validate"]
 

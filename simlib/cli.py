@@ -9,12 +9,12 @@ from simlib import __version__
 from simlib.errors import ConvergenceError, InputError
 
 _VERBS = (
-    ("study_cli", "run", "Run a simulation study and write its tables and report."),
-    ("study_cli", "init", "Write a commented copy of a study's settings, to edit."),
-    ("study_cli", "simulate", "Simulate one population and write its files."),
-    ("data_cli", "fit", "Estimate breeding values and variances from your own files."),
-    ("data_cli", "validate", "Validate an evaluation by the LR method."),
-    ("data_cli", "check", "Check the input files, and fit nothing."),
+    ("simulations", "run", "Run a simulation study and write its tables and report."),
+    ("simulations", "init", "Write a commented copy of a study's settings, to edit."),
+    ("simulations", "simulate", "Simulate one population and write its files."),
+    ("own_data", "fit", "Estimate breeding values and variances from your own files."),
+    ("own_data", "validate", "Validate an evaluation by the LR method."),
+    ("own_data", "check", "Check the input files, and fit nothing."),
 )
 
 
@@ -26,7 +26,7 @@ def _app() -> App:
         version=__version__,
     )
     for order, (module, verb, summary) in enumerate(_VERBS):
-        app.command(f"simlib.commands.{module}:{verb}", name=verb, help=summary, sort_key=order)
+        app.command(f"simlib.commands.{module}.cli:{verb}", name=verb, help=summary, sort_key=order)
     return app
 
 

@@ -13,7 +13,7 @@ import yaml
 import simlib
 from simlib.cli import main
 from simlib.io.plink import write_bed
-from simlib.study.scenarios import load_study
+from simlib.runner.scenarios import load_study
 from tests.commands.herd import make_herd
 from tests.io.qmsim_files import PRM
 from tests.study.test_dairy import SMALL as SMALL_DAIRY

@@ -5,19 +5,22 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# A part may import itself and the parts in earlier lines.
+# A part may import the parts in its own line and in earlier ones.
 LAYERS = [
-    ["errors", "simd", "sources", "threads"],
-    ["memory", "store"],
+    ["errors", "sources", "threads"],
+    ["store"],
     ["jit"],
-    ["sparse"],
+    ["numerics"],
     ["genetics"],
     ["dataset"],
     ["models"],
-    ["simulation", "validation"],
+    ["inference"],
+    ["models.engine", "models.two_stage"],  # the ways in that the manual shows
+    ["simulation"],
+    ["validation"],
     ["io"],
     ["report"],
-    ["study"],
+    ["runner", "studies"],
     ["commands"],
     ["cli"],
     ["__main__"],
@@ -42,11 +45,20 @@ def imported(module):
     return names & MODULES.keys()
 
 
+def rank(module):
+    name = module.removeprefix("simlib.")
+    return RANK.get(name, RANK[name.partition(".")[0]])
+
+
 def test_no_part_imports_a_higher_one():
     pairs = {(module, name) for module in MODULES for name in imported(module)}
-    parts = {pair: [name.split(".")[1] for name in pair] for pair in pairs}
     assert len(pairs) > 100
-    assert not [pair for pair, (own, other) in parts.items() if own != other and RANK[other] >= RANK[own]]
+    assert not [(module, name) for module, name in pairs if rank(name) > rank(module)]
+
+
+def test_validation_cannot_see_the_truth():
+    judges = [module for module in MODULES if module.startswith("simlib.validation")]
+    assert not [name for module in judges for name in imported(module) if "simulation" in name]
 
 
 def test_no_modules_import_each_other():

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simlib import memory
 from simlib.cli import main
 from simlib.errors import TooLargeError
 from simlib.io.genotypes import read_genotypes
@@ -14,6 +13,7 @@ from simlib.io.log import Log
 from simlib.io.plink import MAGIC
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Model, Trait
+from simlib.numerics import memory
 from tests import twins
 from tests.commands.herd import write_herd
 

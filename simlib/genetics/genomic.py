@@ -12,7 +12,7 @@ from simlib.genetics.bits import popcount
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.packed_product import CentredGenotypes
 from simlib.jit import kernel
-from simlib.sparse import product
+from simlib.numerics import product
 
 _TILE = 32
 

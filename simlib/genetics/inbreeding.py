@@ -6,7 +6,7 @@ Sires of one depth have many ancestors in common, so a batch of them shares each
 import numpy as np
 
 from simlib.jit import kernel
-from simlib.simd import add_row
+from simlib.numerics.simd import add_row
 
 _BATCH = 16
 

@@ -7,10 +7,11 @@ multiplications.
 
 import numpy as np
 
-from simlib import memory, threads
+from simlib import threads
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.jit import kernel
-from simlib.simd import LANES, TABLE_ROWS, add_lookups, aligned, combine_rows
+from simlib.numerics import memory
+from simlib.numerics.simd import LANES, TABLE_ROWS, add_lookups, aligned, combine_rows
 
 _BLOCK = 16_384  # rows that share one filling of the tables
 

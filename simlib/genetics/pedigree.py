@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from simlib.genetics.inbreeding import inbreeding
 from simlib.jit import kernel
-from simlib.simd import add_row
+from simlib.numerics.simd import add_row
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from simlib import memory
 from simlib.errors import InputError
 from simlib.genetics.genomic import GenomicRelationship
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
-from simlib.sparse.factor import DenseBlock, Factor, SelectedInverse
-from simlib.sparse.ordering import eliminate
+from simlib.numerics import memory
+from simlib.numerics.factor import DenseBlock, Factor, SelectedInverse
+from simlib.numerics.ordering import eliminate
 
 _DIAGONAL_DRAWS = 1024
 _EXPLAINED = np.linspace(0.05, 0.75, 15)  # edges between kinds of ungenotyped animals

@@ -8,8 +8,8 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.io.blupf90 import parent_codes, write_blupf90
-from simlib.io.cells import protect, protect_column
 from simlib.io.plink import write_bed
+from simlib.io.tables.cells import protect, protect_column
 from simlib.models.spec import Model
 from simlib.store import atomic
 

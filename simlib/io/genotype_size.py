@@ -1,7 +1,7 @@
 """How many genotypes may be read."""
 
-from simlib import memory
 from simlib.errors import InputError
+from simlib.numerics import memory
 
 MOST_CALLS = 10**11  # 25 GB once packed
 

@@ -11,12 +11,11 @@ import pandas as pd
 
 from simlib.errors import InputError, some
 from simlib.genetics.genotypes import MISSING, Genotypes
-from simlib.io import values
 from simlib.io.genotype_size import refuse_size
 from simlib.io.log import Log
 from simlib.io.plink import read_bed
-from simlib.io.sheets import Row, Sheet, Source, Text, as_text, open_sheet
-from simlib.io.table import (
+from simlib.io.tables import values
+from simlib.io.tables.columns import (
     NUMBER,
     Column,
     clean,
@@ -28,6 +27,7 @@ from simlib.io.table import (
     note_title,
     ragged,
 )
+from simlib.io.tables.sheets import Row, Sheet, Source, Text, as_text, open_sheet
 from simlib.io.vcf import read_vcf
 
 BAD = 255

@@ -9,10 +9,10 @@ import pandas as pd
 
 from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
-from simlib.io import values
 from simlib.io.log import Log
-from simlib.io.sheets import Row, Sheet, Source, open_sheet
-from simlib.io.table import Column, first_row, headings, is_animal_column, loose, read_columns, stem
+from simlib.io.tables import values
+from simlib.io.tables.columns import Column, first_row, headings, is_animal_column, loose, read_columns, stem
+from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
 
 _ROLES = {
     "sire": {"sire", "father", "pat", "paternal", "vater", "père", "pere", "padre", "pai", "parent1"},

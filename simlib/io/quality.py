@@ -10,8 +10,8 @@ from simlib.genetics import bits
 from simlib.genetics.bits import popcount
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.pedigree import Pedigree
+from simlib.genetics.quality_limits import QualityLimits
 from simlib.io.log import FINDINGS
-from simlib.io.thresholds import Thresholds
 from simlib.jit import kernel
 
 FEWEST_SNPS = 100  # below this, chance alone makes conflicts and duplicates
@@ -20,14 +20,14 @@ SKETCH = 1024
 
 
 def control_quality(
-    genotypes: Genotypes, pedigree: Pedigree | None = None, thresholds: Thresholds | None = None
+    genotypes: Genotypes, pedigree: Pedigree | None = None, thresholds: QualityLimits | None = None
 ) -> tuple[Genotypes, pd.DataFrame]:
     """The genotypes that pass, in their order, and one row of FINDINGS for each SNP or animal at fault.
 
     The steps are SNP call rate, animal call rate, MAF, Hardy-Weinberg, conflicts, duplicates. An animal
     that loses its genotype keeps its records and its pedigree.
     """
-    limits = thresholds or Thresholds()
+    limits = thresholds or QualityLimits()
     sieve = _Sieve(genotypes)
     rate = 1 - genotypes.tallies[:, MISSING] / len(genotypes)
     sieve.drop("snp", _below(rate, limits.call_rate), "low call rate", rate)

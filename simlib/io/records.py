@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError, some
-from simlib.io import values
 from simlib.io.log import Log
-from simlib.io.sheets import Row, Sheet, Source, open_sheet
-from simlib.io.table import NUMBER, Column, find_column, first_row, headings, read_columns
+from simlib.io.tables import values
+from simlib.io.tables.columns import NUMBER, Column, find_column, first_row, headings, read_columns
+from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
 from simlib.models.spec import Model
 
 

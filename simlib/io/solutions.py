@@ -7,10 +7,18 @@ import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError, some
-from simlib.io import values
 from simlib.io.log import Log
-from simlib.io.sheets import Sheet, Source, open_sheet
-from simlib.io.table import NUMBER, find_column, first_row, headings, is_animal_column, loose, read_columns
+from simlib.io.tables import values
+from simlib.io.tables.columns import (
+    NUMBER,
+    find_column,
+    first_row,
+    headings,
+    is_animal_column,
+    loose,
+    read_columns,
+)
+from simlib.io.tables.sheets import Sheet, Source, open_sheet
 
 _EBV_NAMES = ("ebv", "gebv", "breedingvalue", "bv", "solution", "blup", "dgv", "pta")
 

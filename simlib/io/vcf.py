@@ -9,7 +9,7 @@ from simlib.genetics import bits
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.io.genotype_size import refuse_size
 from simlib.io.log import Log
-from simlib.io.sheets import Text
+from simlib.io.tables.sheets import Text
 
 _ALLELES = bytes({ord("0"): 0, ord("1"): 1, ord("."): 4}.get(byte, 16) for byte in range(256))
 # A haploid call counts as a homozygote, as in PLINK.

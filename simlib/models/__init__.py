@@ -1,1 +1,1 @@
-"""The mixed-model engine and its samplers."""
+"""What is fitted: the model, its design, its parameters and its likelihood."""

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.single_step import SingleStep
+from simlib.inference.ep import Propagation
+from simlib.inference.ep_summary import summarise_ep
+from simlib.inference.size import Size
 from simlib.models.design import Design, animals_of
-from simlib.models.ep import Propagation
-from simlib.models.ep_summary import summarise_ep
+from simlib.models.fitted import Fit
 from simlib.models.parameters import Parameters
-from simlib.models.result import Fit
-from simlib.models.size import Size
 from simlib.models.spec import Covariance, Model
 
 
@@ -50,7 +50,7 @@ def fit_dataset(
     """
     _check(model)
     if model.method == "bayesa":
-        from simlib.models.bayesa import fit_bayesa
+        from simlib.inference.bayesa.fit import fit_bayesa
 
         return fit_bayesa(dataset, model, focal=focal, base=base, checkpoint=checkpoint)
     design = Design.of(dataset, model)
@@ -69,8 +69,8 @@ def fit_dataset(
     if size.is_dense(model, sd and exact_sd):
         ep.use_dense_genotypes()
     if model.method == "mcmc":
-        from simlib.models.chains import fingerprint
-        from simlib.models.mcmc import sample
+        from simlib.inference.mcmc.chains import fingerprint
+        from simlib.inference.mcmc.hamiltonian import sample
 
         return sample(
             ep, sd, focal_rows, base_rows, checkpoint, fingerprint(dataset, model, focal, base, start)

@@ -10,8 +10,8 @@ import pandas as pd
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
-from simlib.models.bayesa import fit_bayesa
-from simlib.models.result import Fit
+from simlib.inference.bayesa.fit import fit_bayesa
+from simlib.models.fitted import Fit
 from simlib.models.spec import Chains, Model, Prior, Trait
 
 Response = Literal["ebv", "weighted", "deregressed"]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.io.log import Log, count_findings
-from simlib.models.result import Fit
+from simlib.models.fitted import Fit
 from simlib.models.spec import Model
 from simlib.report.page import render
 from simlib.report.trend import generations, trend_means

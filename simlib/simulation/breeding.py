@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from simlib import memory
 from simlib.dataset import Dataset
 from simlib.genetics import bits
+from simlib.numerics import memory
 from simlib.simulation import mating, meiosis
 from simlib.simulation.design import BreedingDesign, Design, GenotypingDesign, too_few_candidates
 from simlib.simulation.genome import Genome

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from simlib import memory, threads
+from simlib import threads
 from simlib.errors import InputError
 from simlib.genetics import bits
+from simlib.numerics import memory
 from simlib.simulation import diversity, meiosis
 from simlib.simulation.design import Design, HistoryDesign
 from simlib.simulation.genome import Genome

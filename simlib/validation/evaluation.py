@@ -12,9 +12,9 @@ from simlib.genetics.pedigree import Pedigree
 from simlib.genetics.single_step import SingleStep
 from simlib.models.design import animals_of
 from simlib.models.engine import fit_dataset, rows_of, single_step
-from simlib.models.result import Fit
+from simlib.models.fitted import Fit
 from simlib.models.spec import Chains, Covariance, Model
-from simlib.models.summary import breeding_factor
+from simlib.models.tables import breeding_factor
 
 FEWEST_FOCAL = 3
 

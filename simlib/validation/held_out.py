@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from simlib.models.result import Fit
+from simlib.models.fitted import Fit
 from simlib.models.spec import Model
 from simlib.validation.evaluation import Evaluation
 

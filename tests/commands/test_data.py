@@ -7,8 +7,8 @@ import pytest
 import simlib
 from simlib.cli import main
 from simlib.errors import InputError
+from simlib.inference.mcmc import chains
 from simlib.io.log import InputWarning
-from simlib.models import chains
 from tests.commands.herd import make_herd, write_herd
 
 SICK = {"id": "id", "trait": "sick:binary", "fixed": "year"}

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from simlib.cli import main
-from simlib.study import replicate
-from simlib.study.scenarios import load_study
-from simlib.study.settings import parse
+from simlib.runner import replicate
+from simlib.runner.scenarios import load_study
+from simlib.runner.settings import parse
 
 TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
 

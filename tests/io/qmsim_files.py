@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from simlib.commands.study import simulate
+from simlib.commands.simulations.verbs import simulate
 from simlib.errors import InputError
-from simlib.io.qmsim_keywords import HINTS, KEYWORDS
-from simlib.study.scenarios import load_study
+from simlib.io.qmsim.keywords import HINTS, KEYWORDS
+from simlib.runner.scenarios import load_study
 
 QZWSLRM = ("prm/qzwslrm_test.prm", "output/qzwslrm_test/p1_data_001.txt.gz")  # and real QMSim's output
 PRM = """title = "Two lines // and their cross; a test";

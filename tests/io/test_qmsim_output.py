@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simlib.commands.study import simulate
+from simlib.commands.simulations.verbs import simulate
 from simlib.simulation.population import Population
 from simlib.simulation.selection import liability_blup
 from tests.io.qmsim_files import PRM, QZWSLRM, distances, read_data, replicate_trends, trends

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simlib.cli import main
-from simlib.commands.study import run, simulate
+from simlib.commands.simulations.verbs import run, simulate
 from simlib.errors import InputError
-from simlib.io.qmsim_keywords import KEYWORDS
-from simlib.study.files import WORKFLOW
-from simlib.study.scenarios import Study, load_study
+from simlib.io.qmsim.keywords import KEYWORDS
+from simlib.runner.files import WORKFLOW
+from simlib.runner.scenarios import Study, load_study
 from tests.io.qmsim_files import PRM, outcome
 
 

@@ -3,10 +3,10 @@ import pytest
 
 from simlib.errors import InputError
 from simlib.genetics.genotypes import MISSING, Genotypes
+from simlib.genetics.quality_limits import QualityLimits
 from simlib.io.log import Log
 from simlib.io.pedigree import read_pedigree
 from simlib.io.quality import control_quality
-from simlib.io.thresholds import Thresholds
 from tests.commands.herd import make_herd
 
 
@@ -81,7 +81,7 @@ def test_sibs_of_an_inbred_line_are_not_duplicates():
     lines = 2 * rng.integers(0, 2, (4, 5000))
     counts = np.repeat(lines, 25, axis=0)
     counts[:, :50] = rng.binomial(2, 0.5, (100, 50))  # sibs agree at over 99% of the SNP
-    assert faults(control_quality(packed(counts), None, Thresholds(hwe=1))[1], "animal") == {}
+    assert faults(control_quality(packed(counts), None, QualityLimits(hwe=1))[1], "animal") == {}
 
 
 def test_nothing_left_is_refused():

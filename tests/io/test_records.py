@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simlib.errors import InputError
-from simlib.io import values
 from simlib.io.log import Log
 from simlib.io.records import read_records
+from simlib.io.tables import values
 from simlib.models.spec import Model, Trait
 
 MODEL = Model("id", (Trait("sick", "binary"), Trait("birth_weight")), fixed=("herd",))

@@ -10,11 +10,11 @@ from simlib.dataset import Dataset
 from simlib.errors import ConvergenceError, InputError
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.pedigree import Pedigree
-from simlib.models import chains
-from simlib.models.bayesa import fit_bayesa
-from simlib.models.bayesa_markers import Markers, fill_normals
-from simlib.models.bayesa_sampler import BayesA
-from simlib.models.bayesa_terms import LIABILITY_PRIOR_SD, FixedBlock, Priors
+from simlib.inference.bayesa.fit import fit_bayesa
+from simlib.inference.bayesa.markers import Markers, fill_normals
+from simlib.inference.bayesa.sampler import BayesA
+from simlib.inference.bayesa.terms import LIABILITY_PRIOR_SD, FixedBlock, Priors
+from simlib.inference.mcmc import chains
 from simlib.models.design import Design
 from simlib.models.spec import Chains, Model, Prior, Trait
 from tests.models.bayesa_twin import gibbs

@@ -6,7 +6,7 @@ import pytest
 
 from simlib.dataset import Dataset
 from simlib.genetics.genotypes import Genotypes
-from simlib.models.bayesa import fit_bayesa
+from simlib.inference.bayesa.fit import fit_bayesa
 from simlib.models.spec import Chains, Model, Prior, Trait
 
 

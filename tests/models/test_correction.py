@@ -5,10 +5,10 @@ import pytest
 from scipy.special import ndtr
 
 from simlib.errors import ConvergenceError
-from simlib.models.correction import Correction, unbiased_cube
+from simlib.inference.ep import Propagation
+from simlib.inference.pair_term import Correction, unbiased_cube
 from simlib.models.design import Design
 from simlib.models.engine import fit_dataset
-from simlib.models.ep import Propagation
 from simlib.models.parameters import Parameters
 from simlib.models.spec import Model, Trait
 from tests import twins

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from simlib.models import approximation, engine, size
+from simlib.inference import approximation, size
+from simlib.models import engine
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Model, Trait
 from tests import twins

@@ -7,14 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simlib.errors import ConvergenceError
-from simlib.models import chains
+from simlib.inference.ep import Propagation
+from simlib.inference.mcmc import chains
+from simlib.inference.mcmc.hamiltonian import Hamiltonian
+from simlib.inference.mcmc.whitened import WhitenedPosterior
 from simlib.models.design import Design
 from simlib.models.engine import fit_dataset
-from simlib.models.ep import Propagation
-from simlib.models.mcmc import Hamiltonian
 from simlib.models.parameters import Parameters
 from simlib.models.spec import Chains, Model, Trait
-from simlib.models.whitened import WhitenedPosterior
 from tests import twins
 
 ALIVE = Model("id", (Trait("alive", "binary"),), ("generation",))

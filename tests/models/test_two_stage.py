@@ -6,10 +6,10 @@ from simlib.dataset import Dataset
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.genetics.single_step import SingleStep
-from simlib.models.approximate_reliability import misztal_reliabilities
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Genomic, Model, Trait
 from simlib.models.two_stage import deregress, pseudo_records, saatchi_accuracy
+from simlib.validation.approximate_reliability import misztal_reliabilities
 
 TRIO = Pedigree(np.array(["s", "d", "a"], object), np.array([-1, -1, 0]), np.array([-1, -1, 1]))
 

@@ -6,8 +6,8 @@ from scipy import stats
 from simlib.report import sweep_figures
 from simlib.report.study_tables import paper_tables
 from simlib.report.sweep_tables import differs, summarise
-from simlib.study.products import sheets
-from simlib.study.scenarios import load_study
+from simlib.runner.products import sheets
+from simlib.runner.scenarios import load_study
 
 NAMES = ["bias", "accuracy", "accuracy_ratio", "dispersion", "gain_from_phenotypes", "genetic_variance"]
 KEYS = [(name, model) for name in NAMES for model in ("TM", "TMG")]

@@ -5,10 +5,10 @@ from scipy import stats
 
 from simlib.errors import InputError
 from simlib.genetics import bits
+from simlib.runner import replicate
+from simlib.runner.settings import parse
 from simlib.simulation.selection import liability_blup
 from simlib.simulation.traits import Architecture, draw_effects
-from simlib.study import replicate
-from simlib.study.settings import parse
 
 SMALL = {
     "genome.karyotype": [100, 50, 50],

@@ -9,13 +9,13 @@ from scipy import stats
 
 from simlib.errors import InputError
 from simlib.genetics import bits
+from simlib.runner import replicate
+from simlib.runner.settings import parse
 from simlib.simulation import mating
 from simlib.simulation.design import BreedingDesign
 from simlib.simulation.diversity import frequencies
 from simlib.simulation.selection import liability_blup
 from simlib.simulation.theory import heterozygosities
-from simlib.study import replicate
-from simlib.study.settings import parse
 from tests.simulation.test_breeding import SMALL, grow, parents
 
 LINE = {"sires": 5, "dams": 30, "litter_size": 4, "generations": 3, "selection": "tbv"}

@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 
 import simlib
-from simlib.commands.study import run
+from simlib.commands.simulations.verbs import run
 from simlib.errors import InputError
-from simlib.report.dairy import ranking
-from simlib.report.dairy_paper import RANKING
-from simlib.study import replicate
-from simlib.study.dairy import population_of
-from simlib.study.scenarios import load_study
-from simlib.study.settings import parse
+from simlib.runner import replicate
+from simlib.runner.scenarios import load_study
+from simlib.runner.settings import parse
+from simlib.studies.mastitis.paper import RANKING
+from simlib.studies.mastitis.report import ranking
+from simlib.studies.mastitis.steps import population_of
 
 SMALL = {
     "replicates": 1,

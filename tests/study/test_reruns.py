@@ -15,17 +15,18 @@ import pandas as pd
 import pytest
 import yaml
 
-from simlib import memory, sources
+from simlib import sources
 from simlib.cli import main
 from simlib.errors import InputError
+from simlib.numerics import memory
+from simlib.runner import products, steps
+from simlib.runner.costs import costs
+from simlib.runner.plan import Plan
+from simlib.runner.scenarios import load_study
+from simlib.runner.settings import NAMES
+from simlib.runner.stages import FILES, INPUTS, STAGES, save_study, stage_settings, summary_file
+from simlib.runner.summary import load_groups
 from simlib.store import load_arrays, save_arrays
-from simlib.study import products, steps
-from simlib.study.costs import costs
-from simlib.study.plan import Plan
-from simlib.study.scenarios import load_study
-from simlib.study.settings import NAMES
-from simlib.study.stages import FILES, INPUTS, STAGES, save_study, stage_settings, summary_file
-from simlib.study.summary import load_groups
 from tests.study.test_workflow import TINY
 
 SPECIMEN = Path(__file__).with_name("specimen.summary.npz")
@@ -76,7 +77,7 @@ def test_an_edit_reruns_the_stages_that_reach_it(tmp_path):
     script = """
 import json, sys
 from simlib import sources
-from simlib.study import stages
+from simlib.runner import stages
 def versions():
     for cached in (sources._module, sources._definition, stages.code_version, stages._report_version):
         cached.cache_clear()
@@ -91,8 +92,8 @@ for name, line in json.loads(sys.argv[1]):
     edits = {
         ("simulation/meiosis.py", "# a comment\ndef unused(): ...\n"): "-----",
         ("simulation/meiosis.py", "recombine = None\n"): "xxxx-",
-        ("simd.py", "add_row = None\n"): "-xxx-",
-        ("sparse/factor.py", "print()\n"): "-xxx-",
+        ("numerics/simd.py", "add_row = None\n"): "-xxx-",
+        ("numerics/factor.py", "print()\n"): "-xxx-",
         ("validation/evaluation.py", "evaluate = None\n"): "--xx-",
         ("validation/lr.py", "_interval = None\n"): "---x-",
         ("report/templates/sweep.html", "text"): "----x",
@@ -122,12 +123,14 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
             run_job(plan, job)
         finally:
             sys.setprofile(None)
-        roots = [("simlib.study.steps", job[0]), ("simlib.study.settings", "parse")]
+        roots = [("simlib.runner.steps", job[0]), ("simlib.runner.settings", "parse")]
         outside = {name for name in called - sources.reach(*roots) if not name[1].startswith("<")}
         assert len(called) > 10
-        assert {name for name in outside if name[0] not in ("simlib.study.stages", "simlib.study.plan")} == {
-            ("simlib.study.steps", "main"),
-            ("simlib.study.steps", "_run"),
+        assert {
+            name for name in outside if name[0] not in ("simlib.runner.stages", "simlib.runner.plan")
+        } == {
+            ("simlib.runner.steps", "main"),
+            ("simlib.runner.steps", "_run"),
         }
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from simlib.cli import main
 from simlib.errors import InputError
-from simlib.study.files import WORKFLOW, read_assignments
-from simlib.study.scenarios import Study, load_study
-from simlib.study.stages import stage_key
+from simlib.runner.files import WORKFLOW, read_assignments
+from simlib.runner.scenarios import Study, load_study
+from simlib.runner.stages import stage_key
 
 PRESETS = sorted(path.stem for path in (WORKFLOW / "config/studies").glob("*.yaml"))
 

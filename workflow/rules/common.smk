@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 from simlib.errors import InputError
-from simlib.study import products, stages
-from simlib.study.plan import Plan
-from simlib.study.scenarios import Study
+from simlib.runner import products
+from simlib.runner import stages
+from simlib.runner.plan import Plan
+from simlib.runner.scenarios import Study
 
 try:
     STUDY = Study.from_config(config)
@@ -32,7 +33,7 @@ FILES = {name: pattern for name, (_, pattern) in stages.FILES.items()}
 LASTING = {"breeding": "population", "fit": "evaluations", "validation": "summary"}
 CORES = workflow.resource_settings.cores or 1
 STEP = (
-    "{PYTHON:q} -P -m simlib.study.steps {rule} {params.settings:q} {wildcards.replicate} "
+    "{PYTHON:q} -P -m simlib.runner.steps {rule} {params.settings:q} {wildcards.replicate} "
     "{input:q} {output:q} 2> {log:q}"
 )
 

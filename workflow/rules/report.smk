@@ -23,4 +23,4 @@ rule report:
     message:
         "Tables, figures and report"
     shell:
-        "{PYTHON:q} -P -m simlib.study.steps report {params.study:q} 2> {log:q}"
+        "{PYTHON:q} -P -m simlib.runner.steps report {params.study:q} 2> {log:q}"

@@ -1,0 +1,1 @@
+"""check, fit and validate."""

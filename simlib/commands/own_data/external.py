@@ -1,0 +1,63 @@
+"""Another program's partial and whole EBV, as an evaluation."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from simlib.commands.own_data.options import Options
+from simlib.commands.own_data.split import listed_animals
+from simlib.errors import InputError, some
+from simlib.genetics.pedigree import Pedigree
+from simlib.io.log import Log
+from simlib.io.solutions import read_ebv
+from simlib.io.tables.sheets import Source
+from simlib.validation.evaluation import Evaluation, from_solutions
+
+
+def external_evaluation(
+    sources: tuple[Source, Source],
+    keys: list[Path],
+    focal: object,
+    animals: np.ndarray | None,
+    pedigree: Pedigree | None,
+    options: Options,
+    log: Log,
+) -> Evaluation:
+    """The animals that both files have, matched by name."""
+    trait, id = options.traits[0].name if options.trait else None, options.id or "id"
+    pair = (keys[0], keys[-1]) if keys else (None, None)
+    partial, whole = (
+        read_ebv(source, log, id, trait, key) for source, key in zip(sources, pair, strict=True)
+    )
+    ids = whole.index[whole.index.isin(partial.index)]
+    if ids.empty:
+        raise InputError(
+            f"--partial ({some(partial.index, 3)}) and --whole ({some(whole.index, 3)}) share no identifier"
+        )
+    if animals is None:
+        animals = listed_animals(focal, log, id, partial.index.union(whole.index).to_numpy())
+    for name, known in (("--partial", partial.index), ("--whole", whole.index)):
+        if len(lacking := animals[~pd.Index(animals).isin(known)]):
+            advice = "Keep them in the pedigree of both runs (PED_DEPTH 0 in RENUMF90)"
+            raise InputError(f"{name} has no EBV for the focal animals {some(lacking)}. {advice}")
+    if pedigree is not None and len(lacking := animals[~pd.Index(animals).isin(pedigree.ids)]):
+        raise InputError(f"the pedigree lacks the focal animals {some(lacking)}")
+    if partial[animals].equals(whole[animals]):
+        raise InputError(
+            "--partial and --whole give the focal animals the same EBV; are they one evaluation?"
+        )
+    log.found("animal", partial.index.symmetric_difference(whole.index), "dropped", "an EBV in only one file")
+    if pedigree is not None:
+        log.found("animal", ids[~ids.isin(pedigree.ids)], "dropped", "an EBV, but no pedigree row")
+        ids = ids[ids.isin(pedigree.ids)]
+    variance = options.variances.get("genetic", (None,))[0]
+    log.notes.append("The EBV are another program's. Intervals need a fit's posterior, so there are none.")
+    if variance is None:
+        log.notes.append("For an accuracy, give the variance behind these EBV: --variance genetic=VALUE.")
+    if pedigree is None:
+        log.notes.append(
+            "Without --pedigree, the base is all other animals, and focal ones count as unrelated."
+        )
+    ebv = (partial[ids].to_numpy(), whole[ids].to_numpy())
+    return from_solutions("external", ids.to_numpy(object), *ebv, animals, pedigree, variance)

@@ -1,0 +1,180 @@
+"""From users' files to a checked Dataset."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from simlib.commands.own_data.options import Options
+from simlib.dataset import Dataset
+from simlib.errors import InputError, some
+from simlib.genetics.genotypes import Genotypes
+from simlib.genetics.pedigree import Pedigree
+from simlib.inference.size import Size
+from simlib.io.genotypes import read_genotypes
+from simlib.io.log import InputWarning, Log
+from simlib.io.pedigree import read_pedigree, refuse_misspelt
+from simlib.io.quality import FEWEST_SNPS, control_quality
+from simlib.io.records import read_records
+from simlib.io.tables.columns import Column
+from simlib.io.tables.sheets import Source
+from simlib.models.spec import Model
+
+Purpose = Literal["with SDs", "without SDs"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A data set, the model that it was read for, and all that reading it showed."""
+
+    dataset: Dataset
+    model: Model
+    log: Log
+    summary: pd.DataFrame
+    split_column: Column | None
+
+
+def load(records: Source, options: Options, split_by: str | None = None, fit: Purpose = None) -> Inputs:
+    """Read and check everything. What needs the user's eye is also issued as an InputWarning.
+
+    A `fit` of that kind which cannot have its memory is refused as soon as its size is known.
+    """
+    model, log = options.model(), Log()
+    read = read_records(records, model, log, options.missing, options.orders, split_by)
+    recorded = read.frame[model.id].to_numpy(object)
+    pedigree = load_pedigree(options, log, Path(read.name).name.lower().startswith("renf90"))
+    genotypes = None
+
+    def admit(genotyped: int, snps: int, unread: bool = True) -> None:
+        if fit:
+            size = Size(len(recorded), len(recorded if pedigree is None else pedigree), genotyped, snps)
+            size.require_memory(model, fit == "with SDs" and not options.approximate_sd, unread)
+
+    if pedigree is not None:
+        if (recorded == "0").any():
+            raise InputError(f"{read.name} has records of animal 0, but in a pedigree 0 means unknown")
+        pedigree = _with_founders(pedigree, pd.unique(recorded), read.name, "recorded", log)
+    if options.genotypes is not None:
+        genotypes = read_genotypes(options.genotypes, log, model.id, options.missing_genotype, admit)
+        name = _label(options.genotypes)
+        if pedigree is None:
+            _refuse_strangers(genotypes.ids, recorded, name, read.name)
+        else:
+            _refuse_strangers(genotypes.ids, pedigree.ids, name, "the pedigree")
+        genotypes = _controlled(genotypes, pedigree, options, log)
+        if pedigree is not None:
+            pedigree = _with_founders(pedigree, genotypes.ids, name, "genotyped", log)
+        elif len(lacking := _absent(pd.unique(recorded), genotypes.ids)):
+            log.found("animal", lacking, "taken as unrelated", "recorded, with neither genotype nor pedigree")
+            log.warnings.append(
+                f"Without genotype or pedigree, {some(lacking)} count as unrelated to all others."
+            )
+    elif pedigree is None:
+        log.warnings.append("There is neither a pedigree nor genotypes, so the animals count as unrelated.")
+    admit(*(genotypes.shape if genotypes else (0, 0)), unread=False)
+    dataset = Dataset(read.frame, pedigree, genotypes, read.categories)
+    for trait, labels in read.categories.items():
+        log.notes.append(f"Categories of {trait}, in increasing order of liability: {' < '.join(labels)}.")
+    announce(log)
+    return Inputs(dataset, model, log, _summary(dataset, model, read.name, options), read.extra)
+
+
+def load_pedigree(options: Options, log: Log, renumbered: bool = False) -> Pedigree | None:
+    """The pedigree, if there is one."""
+    if options.pedigree is None:
+        return None
+    layout = (options.id or "id", options.missing, options.groups, options.maternal_grandsires)
+    return read_pedigree(options.pedigree, log, *layout, renumbered)
+
+
+def announce(log: Log, first: int = 0) -> None:
+    """Warn now, before a long fit."""
+    for text in log.warnings[first:]:
+        warnings.warn(text, InputWarning, stacklevel=4)
+
+
+def _label(source: object) -> str:
+    return "a data frame" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def _absent(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return ids[~pd.Index(ids, object).isin(known)]
+
+
+def _refuse_strangers(ids: np.ndarray, known: np.ndarray, name: str, other: str) -> None:
+    if len(_absent(ids, known)) == len(ids):
+        raise InputError(
+            f"{name} and {other} share no identifier: the first has {some(ids, 3)}, "
+            f"the second {some(known, 3)}. Identifiers are text, so 007 is not 7"
+        )
+
+
+def _with_founders(pedigree: Pedigree, ids: np.ndarray, name: str, role: str, log: Log) -> Pedigree:
+    _refuse_strangers(ids, pedigree.ids, name, "the pedigree")
+    new = _absent(ids, pedigree.ids)
+    if grouped := [code for code in pedigree.groups if code in new]:
+        raise InputError(f"{name}: {some(grouped)} is an unknown-parent group in the pedigree, not an animal")
+    refuse_misspelt(new, pedigree.ids, name, log)
+    log.found("animal", new, "added as a founder", f"{role}, without a pedigree row")
+    if len(new):
+        log.warnings.append(
+            f"{name}: {len(new):,} of {len(ids):,} animals have no pedigree row, "
+            f"and are added as founders: {some(new)}."
+        )
+    return pedigree.with_founders(new)
+
+
+def _controlled(genotypes: Genotypes, pedigree: Pedigree | None, options: Options, log: Log) -> Genotypes:
+    if (limits := options.thresholds) is None:
+        if not genotypes.tallies[:, :3].any():
+            raise InputError(f"{_label(options.genotypes)} has only missing calls")
+        log.notes.append("Genotype quality control is off.")
+        return genotypes
+    passed, findings = control_quality(genotypes, pedigree, limits)
+    log.rows += findings.itertuples(index=False, name=None)
+    log.notes.append(
+        f"Quality control kept {len(passed.snps):,} of {len(genotypes.snps):,} SNP and {len(passed):,} of "
+        f"{len(genotypes):,} genotypes. Limits: call rate {limits.call_rate:g} for SNP and "
+        f"{limits.animal_call_rate:g} for animals, minor allele frequency {limits.maf:g}, distance from "
+        f"Hardy-Weinberg {limits.hwe:g}, conflicts {limits.conflicts:g}, duplicates {limits.duplicates:g}."
+    )
+    if len(passed.snps) < FEWEST_SNPS:
+        log.notes.append(f"With fewer than {FEWEST_SNPS} SNP, conflicts and duplicates cannot be judged.")
+    for reason, rows in findings[findings["kind"] == "animal"].groupby("reason", sort=False):
+        dropped = rows["id"][rows["action"] == "dropped"].to_numpy()
+        if len(dropped):
+            log.warnings.append(f"Genotypes dropped for {reason}: {some(dropped)}.")
+    return passed
+
+
+def _summary(dataset: Dataset, model: Model, name: str, options: Options) -> pd.DataFrame:
+    records, pedigree, genotypes = dataset.records, dataset.pedigree, dataset.genotypes
+    whose = "sires" if model.sire_model else "animals"
+    rows = [("records", f"{len(records):,}, on {records[model.id].nunique():,} {whose}, from {name}")]
+    for trait in model.traits:
+        y = records[trait.name].dropna()
+        if labels := dataset.categories.get(trait.name):
+            copies = records[model.weight][y.index] if model.weight else None
+            shares = np.average(y.to_numpy()[:, None] == np.arange(len(labels)), 0, copies)
+            text = " < ".join(f"{label} ({shares[k]:.1%})" for k, label in enumerate(labels))
+        else:
+            text = f"mean {y.mean():.4g}, SD {y.std():.4g}, from {y.min():g} to {y.max():g}"
+        rows.append((f"{trait.kind} trait {trait.name}", f"{len(y):,} values: {text}"))
+    for kind, names in (("fixed", model.fixed), ("random", model.random)):
+        rows += [(f"{kind} effect {name}", f"{records[name].nunique():,} levels") for name in names]
+    for kind, names in (("covariate", model.covariates), ("weight", (model.weight,) if model.weight else ())):
+        rows += [
+            (f"{kind} {name}", f"from {records[name].min():g} to {records[name].max():g}") for name in names
+        ]
+    if pedigree is not None:
+        third = "maternal grandsire" if pedigree.maternal_grandsires else "dam"
+        sires, dams = (pedigree.sire >= 0).sum(), (pedigree.dam >= 0).sum()
+        counts = f"{len(pedigree):,} animals ({sires:,} with a known sire, {dams:,} with a known {third})"
+        rows.append(("pedigree", f"{counts}, from {_label(options.pedigree)}"))
+    if genotypes is not None:
+        counts = f"{len(genotypes):,} animals at {len(genotypes.snps):,} SNP"
+        rows.append(("genotypes", f"{counts}, from {_label(options.genotypes)}"))
+    return pd.DataFrame(rows, columns=["input", "as read"])

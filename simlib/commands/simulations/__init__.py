@@ -1,0 +1,1 @@
+"""run, init and simulate."""

@@ -1,0 +1,42 @@
+"""The files that `simulate` writes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from simlib.io.export import write_dataset, write_table
+from simlib.io.qmsim.output import QmsimWriter
+from simlib.runner import replicate
+from simlib.runner.settings import Settings
+from simlib.simulation.breeding import require_memory
+from simlib.simulation.population import SURVIVAL, Population, snp_map
+
+
+def simulate_populations(
+    settings: Settings, out: Path | None, format: Literal["csv", "blupf90", "qmsim"]
+) -> Population:
+    """Return the population of `breeding`. Its tables go to `out`, and any other's to out/NAME."""
+    number, plans = settings.first_replicate, settings.plans(everyone=out is not None)
+    require_memory(settings, plans)  # before the history is spent
+    genome, ancestors = replicate.history(settings, number)
+    writer = QmsimWriter(settings, genome, out, number) if out and format == "qmsim" else None
+    if writer:
+        writer.write_history(ancestors)
+    for line in replicate.lines(settings, number, plans, genome, ancestors, writer.watch if writer else None):
+        studied = line.plan.name == settings.breeding.name
+        if writer:
+            writer.write_population(line)
+        if out:
+            _write_tables(line.population, out if studied else out / line.plan.name, format)
+        if studied:
+            population = line.population
+        del line  # before the next one is bred
+    return population
+
+
+def _write_tables(population: Population, folder: Path, format: Literal["csv", "blupf90", "qmsim"]) -> None:
+    if format == "qmsim":  # whose layout has no binary trait
+        write_dataset(replace(population, panel=None).dataset(), folder)
+    else:
+        write_dataset(population.dataset(), folder, format, SURVIVAL, snp_map(population.genome))
+    write_table(population.truth(), folder / "truth.csv")

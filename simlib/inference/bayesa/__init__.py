@@ -1,0 +1,1 @@
+"""The marker model BayesA."""

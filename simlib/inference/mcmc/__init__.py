@@ -1,0 +1,1 @@
+"""Exact sampling, and the driver of all chains."""

@@ -1,0 +1,1 @@
+"""The Gaussian posterior of all effects, by a factor or by iteration."""

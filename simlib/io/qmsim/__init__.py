@@ -1,0 +1,1 @@
+"""QMSim's parameter files and output."""

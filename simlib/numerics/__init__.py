@@ -1,0 +1,1 @@
+"""Vector instructions, sparse factors and memory: nothing here knows of genetics."""

@@ -1,0 +1,1 @@
+"""Settings, scenarios, and the jobs that the workflow runs."""

@@ -1,0 +1,127 @@
+"""Presets, settings files and karyotypes."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from simlib.errors import InputError
+from simlib.io.qmsim.parameters import read_prm
+from simlib.runner.settings import flatten, parse
+from simlib.simulation.design import GenomeDesign, Section
+
+_PACKAGE = Path(__file__).parents[1]
+# Where the Snakefile, workflow/ and config/ lie: inside an installed package, or else in the checkout.
+WORKFLOW = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parent
+DEFAULT_STUDY = "bermann2021"
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that appears twice, where YAML would drop the first in silence."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict:
+        names = [key.value for key, _ in node.value]
+        for k, (key, _) in enumerate(node.value):
+            if key.value in names[:k]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def read_study(study: str | Path, population: str | None = None) -> dict[str, Any]:
+    """The contents of a preset, a YAML file or a QMSim file, whose `population` becomes `breeding`.
+
+    A file's `name` defaults to its stem.
+    """
+    presets = {path.stem: path for path in sorted((WORKFLOW / "config/studies").glob("*.yaml"))}
+    path = presets.get(str(study), Path(study))
+    if not path.is_file():
+        raise InputError(f"{study} is neither a file nor one of the presets {', '.join(presets)}")
+    if path.suffix.lower() == ".prm":
+        return {"name": study_name(path)} | read_prm(path, population)
+    try:
+        with path.open("rb") as file:
+            values = yaml.load(file, _Loader) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold lines of the form `setting: value`")
+    return {"name": study_name(path)} | values
+
+
+def study_name(path: Path) -> str:
+    """A file's stem, made fit to name a folder."""
+    return re.sub(r"^\W|[^\w.-]", "_", path.stem)
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """KEY=VALUE texts, whose values are YAML."""
+    values = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals or not text.strip():
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE")
+        try:
+            values[name.strip()] = yaml.load(text, _Loader)
+        except yaml.YAMLError:
+            raise InputError(f"--set {assignment}: the value is not valid YAML") from None
+    return values
+
+
+def chromosome_lengths(genome: GenomeDesign, folder: Path) -> list[float]:
+    """In cM. A karyotype file is sought from `folder`."""
+    if not isinstance(genome.karyotype, str):
+        if genome.map != GenomeDesign().map:
+            raise InputError("genome.map has no meaning when genome.karyotype lists lengths in cM")
+        return genome.karyotype
+    known = {path.stem: path for path in sorted((WORKFLOW / "config/genomes").glob("*.csv"))}
+    path = known.get(genome.karyotype.lower(), folder / genome.karyotype)
+    if not path.is_file():
+        raise InputError(f"genome.karyotype: {path} is neither a file nor one of {', '.join(known)}")
+    column, per_cm = ("bp", 1e6) if genome.map == "physical" else ("cM", 1)
+    lengths = []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        reader = csv.DictReader(file)
+        for row in reader:
+            cells = {str(name).strip().lower(): cell for name, cell in row.items()}
+            if not any(cells.values()):
+                continue
+            try:
+                lengths.append(float(cells[column.lower()]) / per_cm)
+            except (KeyError, TypeError, ValueError):
+                raise InputError(
+                    f"genome.karyotype: line {reader.line_num} of {path} needs a number in the "
+                    f"comma-separated column {column}, since genome.map is {genome.map}"
+                ) from None
+    return lengths
+
+
+def commented(values: Mapping[str, Any]) -> str:
+    """A study as YAML, with every setting written out and explained."""
+    rest = {name: value for name, value in values.items() if name != "sweep"}
+    settings = parse(flatten(rest))
+    lines = [*_commented_lines(settings, "", settings.uses), ""]
+    lines.append("# Scenarios: a grid of settings, or a list of named scenarios and grids.")
+    if values.get("sweep"):
+        sweep = yaml.safe_dump({"sweep": values["sweep"]}, sort_keys=False, default_flow_style=None)
+        return "\n".join([*lines, sweep])
+    return "\n".join([*lines, "# sweep:", "#   trait.heritability: [0.1, 0.3]", ""])
+
+
+def _commented_lines(section: Section, prefix: str, used: Callable[[str], bool]) -> Iterator[str]:
+    indent = "  " * prefix.count(".")
+    for name, field in type(section).model_fields.items():
+        if not used(prefix + name):
+            continue
+        value = getattr(section, name)
+        if isinstance(value, Section):
+            yield from ("", f"{indent}# {field.description}", f"{indent}{name}:")
+            yield from _commented_lines(value, f"{prefix}{name}.", used)
+        else:
+            text = json.dumps(
+                value, ensure_ascii=False, default=lambda v: v.model_dump(exclude_defaults=True)
+            )
+            yield from (f"{indent}# {field.description}", f"{indent}{name}: {text}")

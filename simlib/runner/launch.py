@@ -1,0 +1,119 @@
+"""Run the workflow through Snakemake, and turn a failed job into its error."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from simlib.errors import ConvergenceError, InputError, TooLargeError
+from simlib.numerics import memory
+from simlib.runner.files import WORKFLOW
+from simlib.runner.plan import Plan
+from simlib.runner.scenarios import Study
+from simlib.runner.stages import save_study
+
+_DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+_GROUPS = {"histories": ("history",), "replicates": ("breeding", "fit", "validation")}
+
+
+def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), slurm_jobs: int = 0) -> int:
+    """Bring `folder` up to date, and return Snakemake's exit status. `options` go to Snakemake."""
+    folder, dry = folder.resolve(), bool(_DRY_RUN & set(options))
+    where = _on_slurm(Plan(study, folder), cores, slurm_jobs) if slurm_jobs else _here()
+    settings = save_study(study, folder)
+    started = settings.stat().st_mtime
+    command = [sys.executable, "-m", "snakemake", *where, "--keep-going", "--scheduler", "greedy"]
+    # Our files are whole or absent, so one that exists is good, whatever became of its job.
+    command += ["--ignore-incomplete", "--keep-incomplete"]
+    if set(options) <= _DRY_RUN:
+        command += ["--quiet", "rules", "host", "reason"]  # leaves the progress and the errors
+    command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--configfile", str(settings)]
+    command += ["--directory", str(folder), "--cores", str(cores), *options]  # the last of two options wins
+    with _lock(folder, wanted=not dry) as held:
+        status = _wait_for(
+            [*command, *["--nolock"] * bool(held)], _environment(folder, bool(slurm_jobs)), held
+        )
+    if status:
+        _raise_from_logs(folder, started)
+    return status
+
+
+def _here() -> list[str]:
+    return ["--resources", f"mem_mb={memory.limit() / 1e6:.0f}"]
+
+
+def _on_slurm(plan: Plan, cores: int, jobs: int) -> list[str]:
+    if not find_spec("snakemake_executor_plugin_slurm"):
+        raise InputError("--slurm needs the slurm extra: pip install snakemake-executor-plugin-slurm")
+    if not shutil.which("sbatch"):
+        raise InputError("--slurm needs Slurm's sbatch on the PATH; run this on the cluster's login node")
+    return [
+        *("--workflow-profile", str(WORKFLOW / "workflow/profiles/slurm"), "--jobs", str(jobs)),
+        *("--set-threads", *(f"{rule}={cores}" for rule in ("history", "breeding", "fit"))),
+        *("--group-components", *(f"{name}={plan.bundle(rules, jobs)}" for name, rules in _GROUPS.items())),
+    ]
+
+
+def _environment(folder: Path, cluster: bool) -> dict[str, str]:
+    """Snakemake, numba and matplotlib write under the home folder, which a node may hold read-only."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()
+    if not cluster and os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
+        return dict(os.environ)
+    own = folder / "work/cache"
+    return {"MPLCONFIGDIR": str(own / "matplotlib"), **os.environ, "XDG_CACHE_HOME": str(own)}
+
+
+@contextmanager
+def _lock(folder: Path, wanted: bool) -> Iterator[tuple[int, ...]]:
+    """The descriptor of a lock that, unlike Snakemake's, ends with its holders however they end."""
+    import fcntl
+
+    with (folder / "work/lock").open("a") as file:
+        try:
+            if wanted:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print(f"threshbreed: waiting for another run in {folder} to end", file=sys.stderr)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        except OSError:  # a file system without locks, where Snakemake's must serve
+            wanted = False
+        yield (file.fileno(),) * wanted
+
+
+def _wait_for(command: list[str], environment: dict[str, str], descriptors: tuple[int, ...]) -> int:
+    """When told to stop, give Snakemake the time to cancel its jobs."""
+    if threading.current_thread() is not threading.main_thread():  # which gets no signals
+        return subprocess.call(command, env=environment, pass_fds=descriptors)
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if before[signal.SIGINT] == signal.SIG_IGN:  # as in a script's background job; Snakemake would inherit it
+        signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        with subprocess.Popen(command, env=environment, pass_fds=descriptors) as snakemake:
+            try:
+                return snakemake.wait()
+            except KeyboardInterrupt:
+                with suppress(subprocess.TimeoutExpired):
+                    snakemake.wait(5)  # Ctrl-C has reached it too, and a second one would cut it short
+                snakemake.send_signal(signal.SIGINT)
+                snakemake.wait()
+                raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _raise_from_logs(folder: Path, started: float) -> None:
+    for log in sorted((folder / "logs").rglob("*.log")):
+        if log.stat().st_mtime >= started:
+            last = log.read_text(encoding="utf-8", errors="replace").rstrip().rpartition("\n")[2]
+            name, _, message = last.partition(": ")
+            for error in (InputError, TooLargeError, ConvergenceError, OSError):
+                if name == error.__name__:
+                    raise error(f"{message} (log: {log})")

@@ -1,0 +1,99 @@
+"""The stages of one replicate, in memory. Each imports its own libraries, so that a short job starts soon."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simlib.runner.settings import Settings
+from simlib.simulation.design import BreedingDesign
+from simlib.simulation.genome import Genome
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from simlib.dataset import Dataset
+    from simlib.simulation.breeding import Line, Watcher
+    from simlib.simulation.population import Population
+    from simlib.validation.evaluation import Evaluation
+
+
+def stream(settings: Settings, replicate: int, purpose: str) -> np.random.Generator:
+    """Random numbers that depend on the seed, the replicate and their purpose, and on nothing else."""
+    key = (replicate, zlib.crc32(purpose.encode()))
+    return np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=key))
+
+
+def history(settings: Settings, replicate: int) -> tuple[Genome, np.ndarray]:
+    """The genome, and the haplotypes of the last historical generation. The karyotype must be resolved."""
+    from simlib.simulation.history import designed_history
+
+    return designed_history(settings, partial(stream, settings, replicate), partial(stream, settings, 0))
+
+
+def lines(
+    settings: Settings,
+    replicate: int,
+    plans: list[BreedingDesign],
+    genome: Genome,
+    ancestors: np.ndarray,
+    watch: "Watcher | None" = None,
+) -> Iterator["Line"]:
+    """These populations, one after the other."""
+    from simlib.simulation.breeding import breed
+
+    return breed(settings, plans, genome, ancestors, partial(stream, settings, replicate), _controlled, watch)
+
+
+def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.ndarray) -> "Population":
+    """The recorded population."""
+    bred = lines(settings, replicate, settings.plans(everyone=False), genome, ancestors)
+    return next(line.population for line in bred if line.plan.name == settings.breeding.name)
+
+
+def fit(settings: Settings, dataset: "Dataset", checkpoints: Path | None = None) -> list["Evaluation"]:
+    """TM, and TMG if there are genotypes, on the whole data and without the last generation's records."""
+    from simlib.models.spec import Genomic
+    from simlib.simulation.population import SURVIVAL
+    from simlib.validation.evaluation import Split, evaluate_models
+
+    options = settings.fit
+    model = replace(
+        SURVIVAL,
+        method=options.method,
+        variances={"genetic": (options.genetic_variance,)} if options.genetic_variance else {},
+        genomic=Genomic(blend=options.blend, tune=options.tune),
+    )
+    dataset = _controlled(dataset, options.maf)
+    held_out = (dataset.records["generation"] == dataset.records["generation"].max()).to_numpy()
+    split = Split(held_out, dataset.records["id"].to_numpy()[held_out])
+    return [evaluation for evaluation, _, _ in evaluate_models(dataset, model, split, checkpoints)]
+
+
+def statistics(population: "Population", evaluations: list["Evaluation"]) -> "pd.DataFrame":
+    """Every LR statistic beside its true value."""
+    from simlib.validation.lr import lr_statistics
+
+    table = lr_statistics(evaluations, population.truth().set_index("id")["tbv_probit"])
+    columns = ["model", "statistic", "estimated", "true", "lower", "upper", "realised"]
+    return table.rename(columns={"estimate": "estimated"})[columns]
+
+
+def _controlled(dataset: "Dataset", maf: float | None = None) -> "Dataset":
+    """After the quality control that users' genotypes get."""
+    from simlib.errors import InputError
+    from simlib.genetics.quality_limits import QualityLimits
+    from simlib.io.quality import control_quality
+
+    if dataset.genotypes is None:
+        return dataset
+    limits = QualityLimits() if maf is None else QualityLimits(maf=maf)
+    try:
+        return replace(dataset, genotypes=control_quality(dataset.genotypes, dataset.pedigree, limits)[0])
+    except InputError as error:
+        cause = str(error).partition(". ")[0]
+        raise InputError(f"{cause}. Raise genome.snps or history.sizes, or lower fit.maf") from None

@@ -1,0 +1,132 @@
+"""The jobs of the workflow, from files to files: `python -m simlib.runner.steps STEP ARGUMENTS`.
+
+A replicate's step takes its settings as JSON, the number of the replicate, its inputs and its outputs.
+A replicate that cannot be fitted is a result too: its files then hold the group `failure`, and nothing else.
+"""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.linalg import LinAlgError
+
+from simlib.errors import ConvergenceError, InputError, TooLargeError
+from simlib.runner import replicate
+from simlib.runner.settings import Settings, parse
+from simlib.runner.stages import INPUTS
+from simlib.simulation.genome import Genome
+from simlib.store import load_arrays, save_arrays
+
+if TYPE_CHECKING:
+    from simlib.dataset import Dataset
+
+
+def history(settings: Settings, number: int, out: Path) -> None:
+    """Simulate the genome and the historical population."""
+    genome, ancestors = replicate.history(settings, number)
+    save_arrays(out, genome.to_arrays() | {"haplotypes": ancestors})
+
+
+def breeding(settings: Settings, number: int, past: Path, out: Path, genotypes: Path) -> None:
+    """Breed the recorded population."""
+    from simlib.runner import summary
+
+    arrays = load_arrays(past)
+    population = replicate.breeding(settings, number, Genome.from_arrays(arrays), arrays["haplotypes"])
+    save_arrays(genotypes, vars(population.panel) if population.panel else {})
+    linkage = summary.linkage(population, arrays["haplotypes"])
+    summary.save_groups(out, {"population": population.to_arrays(), "linkage": linkage})
+
+
+def fit(settings: Settings, _number: int, animals: Path, genotypes: Path, out: Path) -> None:
+    """Fit each model to the whole and the partial data."""
+    from simlib.runner.summary import save_groups
+
+    evaluations = replicate.fit(settings, _dataset(animals, genotypes), out.with_suffix(".chains"))
+    save_groups(out, {evaluation.name: evaluation.to_arrays() for evaluation in evaluations})
+
+
+def validation(_settings: Settings, _number: int, animals: Path, fits: Path, out: Path) -> None:
+    """Compare the fits with each other and with the truth."""
+    from simlib.runner import summary
+    from simlib.simulation.population import Population
+    from simlib.validation.evaluation import Evaluation
+
+    stored = summary.load_groups(animals)
+    population = Population.from_arrays(stored["population"])
+    evaluations = [Evaluation.from_arrays(arrays) for arrays in summary.load_groups(fits).values()]
+    tables = {
+        "statistics": replicate.statistics(population, evaluations),
+        "generations": summary.generations(population, evaluations),
+        "focal": summary.focal(evaluations),
+        "linkage": stored["linkage"],
+    }
+    summary.save_groups(out, tables)
+
+
+def _dataset(animals: Path, genotypes: Path) -> "Dataset":
+    from simlib.runner.summary import load_groups
+    from simlib.simulation.population import Panel, Population
+
+    arrays = load_arrays(genotypes)
+    panel = Panel(**arrays) if arrays else None
+    return Population.from_arrays(load_groups(animals)["population"], panel).dataset()
+
+
+STEPS: dict[str, Callable[..., None]] = {step.__name__: step for step in (history, breeding, fit, validation)}
+
+
+def _run(step: str, settings: Settings, number: int, files: list[Path]) -> None:
+    """Run the step or, if this replicate cannot be fitted, pass on why."""
+    steps, count = STEPS, len(INPUTS[step])
+    if settings.paper == "mastitis":
+        from simlib.studies.mastitis import steps as dairy
+
+        steps = STEPS | dairy.STEPS
+    failure: dict[str, Any] | None = next(
+        filter(None, (load_arrays(path, "failure/") for path in files[:count])), None
+    )
+    if failure is None:
+        try:
+            steps[step](settings, number, *files)
+            return
+        except TooLargeError:
+            raise  # the machine's fault and not the replicate's, so it is tried again
+        except (InputError, ConvergenceError, LinAlgError) as error:
+            print(_line(error), file=sys.stderr)
+            kind, _, reason = _line(error).partition(": ")
+            failure = {"failure/stage": step, "failure/error": kind, "failure/reason": reason}
+    for path in files[count:]:
+        save_arrays(path, failure)
+
+
+def _line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).splitlines())}"
+
+
+def main(step: str, *arguments: str) -> int:
+    """Run a step. The last line of a refused job's log is the error's class and its message."""
+    try:
+        if step == "report":
+            from simlib.runner.results import write_results
+
+            write_results(Path(arguments[0]), Path())
+        else:
+            _run(step, parse(json.loads(arguments[0])), int(arguments[1]), list(map(Path, arguments[2:])))
+    except (InputError, ConvergenceError) as error:
+        print(_line(error), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except OSError as error:
+        print(f"OSError: {error}", file=sys.stderr)
+        return 2
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"{step} took {time.process_time():.1f} CPU seconds and {peak:.0f} MB", file=sys.stderr)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,1 +1,0 @@
-"""Sparse Cholesky factors with a dense tail."""

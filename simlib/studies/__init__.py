@@ -1,0 +1,1 @@
+"""One folder for each paper that has a design of its own."""

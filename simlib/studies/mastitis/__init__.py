@@ -1,0 +1,1 @@
+"""The mastitis study of Parker Gaddis et al. (2015)."""

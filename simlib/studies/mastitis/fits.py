@@ -1,0 +1,195 @@
+"""The mastitis study's models, fitted to one population. Nothing here sees the truth."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from simlib.dataset import Dataset
+from simlib.genetics.single_step import SingleStep
+from simlib.models.engine import fit_dataset, rows_of, single_step
+from simlib.models.fitted import Fit
+from simlib.models.spec import Chains, Covariance, Genomic, Model, Prior, Trait
+from simlib.models.two_stage import Response, deregress, pseudo_records, second_stage
+from simlib.runner.settings import Settings
+from simlib.studies.mastitis.population import CELL_SCORE, MASTITIS, SIRE_MODEL
+from simlib.validation.approximate_reliability import misztal_reliabilities
+from simlib.validation.evaluation import Evaluation, Split, evaluate, from_solutions
+
+PAPER_PRIOR = Prior(4.012, (0.002 / 4.012, 0, 0.002 / 4.012))  # the paper's 0.002 is a sum of squares
+ANALYSES = {"": (MASTITIS,), "two-trait ": (MASTITIS, CELL_SCORE)}  # by the start of a model's name
+MANY_GENOTYPED = 2000  # past this, reliabilities are of mastitis alone, and exact only for one trait
+
+
+def split_of(dataset: Dataset, year: int) -> Split:
+    """The records from this year on, and the genotyped sires that they belong to."""
+    assert dataset.genotypes is not None
+    held_out, ids = (dataset.records["year"] >= year).to_numpy(), dataset.genotypes.ids
+    return Split(held_out, ids[pd.Index(ids).isin(dataset.records["sire"][held_out])])
+
+
+class Comparison:
+    """Fits the models of one data set, and collects what the tables need."""
+
+    def __init__(
+        self, settings: Settings, dataset: Dataset, seed: int, checkpoint: Path | None = None
+    ) -> None:
+        self.settings, self.dataset, fit = settings, dataset, settings.fit
+        genomic = Genomic(blend=fit.blend, tune=fit.tune, tau=fit.tau, omega=fit.omega)
+        self.model = replace(SIRE_MODEL, method=fit.method, genomic=genomic, seed=seed)
+        self.split = split_of(dataset, settings.dairy.split_year)
+        self.checkpoints: Iterator[Path | None] = (
+            checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{k}") for k in count()
+        )
+        self.evaluations: dict[str, Evaluation] = {}
+        self.variances: list[pd.DataFrame] = []
+        self.reliabilities: list[pd.DataFrame] = []
+        self.first_stage: dict[tuple[Trait, ...], list[Fit]] = {}  # whole, then partial
+
+    def pedigree(self) -> None:
+        """The pedigree models, which are also the first stage of the others."""
+        data = self.dataset.without_genotypes()
+        for prefix, traits in ANALYSES.items():
+            model = replace(self.model, traits=traits)
+            held = replace(
+                model, variances=self._evaluate(f"{prefix}pedigree", data, model, None, None, True)
+            )
+            parts = data, data.without_records(self.split.held_out)
+            self.first_stage[traits] = [self._fit(part, held, sd=True) for part in parts]
+        model = replace(self.model, traits=(CELL_SCORE,))
+        self.first_stage[model.traits] = [whole := self._fit(data, model, sd=True)]
+        self._keep_variances("pedigree", data, model, whole, None, True)
+        for prefix, traits in (*ANALYSES.items(), ("", (CELL_SCORE,))):
+            self._keep_reliabilities(f"{prefix}pedigree", "exact", self.first_stage[traits][0])
+
+    def share_pedigree(self, other: "Comparison") -> None:
+        """Take the pedigree models of the same records."""
+        self.first_stage = other.first_stage
+        self.evaluations = {name: e for name, e in other.evaluations.items() if name.endswith("pedigree")}
+        self.reliabilities = [
+            table for table in other.reliabilities if table["model"][0].endswith("pedigree")
+        ]
+
+    def single_step(self, training: bool = True) -> None:
+        """With the study's omega, then with 1. `training` adds the cell score and the training variances."""
+        for omega in dict.fromkeys((self.model.genomic.omega, 1.0)):
+            own = omega == self.model.genomic.omega
+            name = "single-step" if own else "single-step, omega 1"
+            base = replace(self.model, genomic=replace(self.model.genomic, omega=omega))
+            h = single_step(self.dataset, base)
+            assert h is not None
+            few = len(h.genotyped) <= MANY_GENOTYPED
+            for prefix, traits in ANALYSES.items():
+                model, start = replace(base, traits=traits), self.first_stage[traits][0].covariances
+                variances = self._evaluate(prefix + name, self.dataset, model, start, h, own and training)
+                self._genomic_reliabilities(prefix + name, replace(model, variances=variances), h, few)
+            if own and training:
+                model = replace(base, traits=(CELL_SCORE,))
+                whole = self._fit(self.dataset, model, self.first_stage[model.traits][0].covariances, h)
+                self._keep_variances(name, self.dataset, model, whole, h, True)
+                if few:
+                    self._genomic_reliabilities(name, replace(model, variances=whole.covariances), h, few)
+
+    def bayesa(self, name: str) -> None:
+        """One of "unweighted BayesA", "BayesA" and "two-trait BayesA"."""
+        options, prefix = self.settings.comparison, "two-trait " * name.startswith("two-trait")
+        response: Response = "ebv" if name.startswith("unweighted") else options.weighting
+        prior = PAPER_PRIOR if prefix and options.two_trait_prior == "paper" else None
+        dgv = []
+        parts = {"whole": self.dataset, "training": self.dataset.without_records(self.split.held_out)}
+        for (records, data), first in zip(parts.items(), self.first_stage[ANALYSES[prefix]], strict=True):
+            fit = second_stage(
+                data,
+                pseudo_records(data, "sire", first, response),
+                prior=prior,
+                chains=Chains(effective_size=options.effective_size),
+                seed=self.model.seed,
+                checkpoint=next(self.checkpoints),
+            )
+            self.variances.append(fit.variances.assign(model=name, records=records))
+            dgv.append(fit.ebv[:, 0])
+        rival, pedigree = self.evaluations[f"{prefix}pedigree"], self.dataset.pedigree
+        plain = from_solutions(
+            name, rival.ids, dgv[1], dgv[0], self.split.focal, pedigree, rival.genetic_variance
+        )
+        self.evaluations[name] = replace(plain, focal_variance=rival.focal_variance)
+
+    def deregressed(self) -> pd.DataFrame:
+        """Every animal's deregressed whole-data EBV for mastitis, for Saatchi's accuracy."""
+        assert self.dataset.pedigree is not None
+        values = self.first_stage[(MASTITIS,)][0].breeding_values
+        own = deregress(self.dataset.pedigree, values["ebv"].to_numpy(), values["reliability"].to_numpy())
+        return pd.DataFrame({"value": own.value, "weight": own.weight})
+
+    def _fit(
+        self,
+        data: Dataset,
+        model: Model,
+        start: dict[str, Covariance] | None = None,
+        h: SingleStep | None = None,
+        sd: bool = False,
+    ) -> Fit:
+        return fit_dataset(data, model, sd=sd, start=start, genomic=h, checkpoint=next(self.checkpoints))
+
+    def _evaluate(
+        self,
+        name: str,
+        data: Dataset,
+        model: Model,
+        start: dict[str, Covariance] | None,
+        h: SingleStep | None,
+        training: bool,
+    ) -> dict[str, Covariance]:
+        evaluation, _, whole = evaluate(
+            data, model, self.split, start=start, checkpoint=next(self.checkpoints), genomic=h
+        )
+        self.evaluations[name] = replace(evaluation, name=name)
+        self._keep_variances(name, data, model, whole, h, training)
+        return whole.covariances
+
+    def _keep_variances(
+        self, name: str, data: Dataset, model: Model, whole: Fit, h: SingleStep | None, training: bool
+    ) -> None:
+        self.variances.append(whole.variances.assign(model=name, records="whole"))
+        if training:
+            fit = self._fit(data.without_records(self.split.held_out), model, whole.covariances, h)
+            self.variances.append(fit.variances.assign(model=name, records="training"))
+
+    def _genomic_reliabilities(self, name: str, held: Model, h: SingleStep, few: bool) -> None:
+        if few or len(held.traits) == 1:
+            self._keep_reliabilities(name, "exact", self._fit(self.dataset, held, h=h, sd=True))
+        first = self.first_stage[held.traits][0].breeding_values
+        for trait in held.traits if few else held.traits[:1]:
+            values = misztal_reliabilities(h, first["reliability"][first["trait"] == trait.name].to_numpy())
+            labels = {"model": name, "method": "Misztal", "trait": trait.name}
+            self.reliabilities.append(pd.DataFrame(labels | {"reliability": values}))
+
+    def _keep_reliabilities(self, name: str, method: str, fit: Fit) -> None:
+        assert self.dataset.genotypes is not None
+        for trait, rows in fit.breeding_values.groupby("trait", sort=False):
+            values = rows["reliability"].to_numpy()[
+                rows_of(rows["id"].to_numpy(), self.dataset.genotypes.ids)
+            ]
+            self.reliabilities.append(
+                pd.DataFrame({"model": name, "method": method, "trait": trait, "reliability": values})
+            )
+
+
+def compare(
+    settings: Settings, datasets: dict[str, Dataset], seed: int, checkpoint: Path | None = None
+) -> dict[str, Comparison]:
+    """All models on the full and the restricted data. The dense panel gets single-step and one BayesA."""
+    found: dict[str, Comparison] = {}
+    for name, dataset in datasets.items():
+        state = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{name}")
+        comparison = found[name] = Comparison(settings, dataset, seed, state)
+        if name == "dense":
+            comparison.share_pedigree(found["restricted"])
+        else:
+            comparison.pedigree()
+        comparison.single_step(training=name != "dense")
+        for model in ("BayesA",) if name == "dense" else ("unweighted BayesA", "BayesA", "two-trait BayesA"):
+            comparison.bayesa(model)
+    return found

@@ -1,1 +1,0 @@
-"""Settings, seeds and the steps that the workflow calls."""

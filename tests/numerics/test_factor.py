@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from simlib.numerics import product
+from simlib.numerics.factor import Factor, SelectedInverse
+from simlib.numerics.ordering import eliminate
+
+
+@pytest.mark.parametrize(("density", "block"), [(0.002, 1), (0.02, 1), (0.015, 2), (0.5, 1)])
+def test_factor_matches_dense_algebra(density, block):
+    rng = np.random.default_rng(1)
+    links = sp.random_array((300, 200), density=density, rng=rng, format="csr")
+    w = sp.kron(links, rng.random((1, block)), format="csr")
+    matrix = w.T @ w + sp.eye_array(200 * block)
+    factor, inverse = (
+        Factor(matrix, eliminate(links.T @ links, block=block, first=np.arange(50) if block > 1 else None)),
+        np.linalg.inv(matrix.toarray()),
+    )
+    b = rng.normal(size=(200 * block, 11))
+    assert_allclose(product.times(w, b), w @ b, atol=1e-12)
+    assert_allclose(factor.solve(b), inverse @ b, atol=1e-10)
+    assert_allclose(factor.uncolour(factor.colour(b.copy())), b, atol=1e-10)
+    assert 2 * factor.log_diagonal().sum() == pytest.approx(-np.linalg.slogdet(inverse)[1])
+    selected = SelectedInverse(factor)
+    assert_allclose(selected.diagonal, np.diag(inverse), atol=1e-10)
+    assert_allclose(selected.between(w, w), np.diag(w @ inverse @ w.T), atol=1e-10)
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_an_indefinite_matrix_is_refused(last):
+    matrix = sp.csr_array([[1.0, 2], [2, 1]])
+    with pytest.raises(np.linalg.LinAlgError):
+        Factor(matrix, eliminate(matrix, np.full(2, last)))
+
+
+def test_an_element_outside_the_pattern_is_refused():
+    with pytest.raises(ValueError, match="pattern"):
+        Factor(sp.csr_array([[2.0, 1], [1, 2]]), eliminate(sp.eye_array(2)))
+
+
+def test_a_large_tail_keeps_five_digits(monkeypatch):
+    monkeypatch.setattr("simlib.numerics.factor.LARGE_TAIL", 0)
+    w = sp.random_array((600, 300), density=0.05, rng=np.random.default_rng(1), format="csr")
+    matrix = 1000 * w.T @ w + sp.eye_array(300)
+    assert_allclose(
+        SelectedInverse(Factor(matrix)).diagonal, np.diag(np.linalg.inv(matrix.toarray())), rtol=1e-5
+    )
