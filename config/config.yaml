@@ -83,9 +83,13 @@ fit:
   genetic_variance: null
   # SNP with a lower minor allele frequency are left out.
   maf: 0.05
+  # Where G is centred: on the base population, or at the observed frequencies as in the papers.
+  frequencies: "observed"
+  # Of the genomic model: auto, pedigree, or joint as in the papers.
+  variances_from: "joint"
   # The share of A22 in G.
   blend: 0.05
-  # Whether G is scaled to the means of A22.
+  # Whether a G at the observed frequencies is scaled to the means of A22.
   tune: true
 
 # Scenarios: a grid of settings, or a list of named scenarios and grids.

@@ -29,6 +29,16 @@ def vanraden_g(counts):
     return z @ z.T / (2 * (p * (1 - p)).sum())
 
 
+def base_g(counts, a22, populations):
+    """G on the base of each population (a column of animals' shares), by generalised least squares."""
+    calls = np.where(counts == MISSING, np.nan, counts)
+    calls, weights = np.where(np.isnan(calls), np.nanmean(calls, axis=0), calls), np.linalg.inv(a22)
+    errors = np.linalg.pinv(populations.T @ weights @ populations, 1e-10)
+    z = calls - populations @ errors @ populations.T @ weights @ calls
+    p = np.clip(weights.sum(axis=0) @ calls / weights.sum() / 2, 0, 1)
+    return z @ z.T / (2 * (p * (1 - p)).sum()) + populations @ errors @ populations.T
+
+
 def dense_h(a, g, genotyped, blend=0.05, tune=True, tau=1.0, omega=1.0):
     block = np.ix_(genotyped, genotyped)
     a22 = a[block]
@@ -42,13 +52,17 @@ def dense_h(a, g, genotyped, blend=0.05, tune=True, tau=1.0, omega=1.0):
     return np.linalg.inv(inverse)
 
 
-def relationships(dataset, **genomic):
+def relationships(dataset, frequencies="base", **genomic):
     pedigree, genotypes = dataset.pedigree, dataset.genotypes
     a = tabular_a(pedigree.sire, pedigree.dam)
     if genotypes is None:
         return a
     rows = pd.Index(pedigree.ids).get_indexer(genotypes.ids)
-    return dense_h(a, vanraden_g(genotypes.counts()), rows, **genomic)
+    if frequencies == "observed":
+        return dense_h(a, vanraden_g(genotypes.counts()), rows, **genomic)
+    populations = np.column_stack([np.ones(len(rows)), pedigree.group_shares[rows]])
+    g = base_g(genotypes.counts(), a[np.ix_(rows, rows)], populations)
+    return dense_h(a, g, rows, **genomic | {"tune": False})
 
 
 def incidences(dataset, fixed):

@@ -7,6 +7,7 @@ genome: {snps: 39102}
 trait: {heritability: 0.14, incidence: 0.072}
 breeding: {sires: 100, dams: 2333, litter_size: 4, generations: 20, selection: tm}
 genotyping: {generations: 8, per_generation: 2256}
+fit: {frequencies: observed, variances_from: joint}  # the paper's single-step method
 sweep:
   - {name: selected-survivors, genotyping.who: selected}
   # As many genotypes, but of random birds, the dead included.

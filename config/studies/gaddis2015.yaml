@@ -9,4 +9,4 @@ history:
   sizes: [[0, 3000], [900, 1000], [990, 200], [1000, 100], [1001, 3000]]
 # This heritability is a sire variance of 0.02.
 trait: {heritability: 0.0551724, incidence: 0.105}
-fit: {omega: 0.4}
+fit: {frequencies: observed, variances_from: joint, omega: 0.4}  # the paper's single-step method

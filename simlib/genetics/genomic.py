@@ -1,6 +1,7 @@
 """VanRaden's (2008) first genomic relationship matrix, G = Z Z' / (2 sum p q)."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,60 +13,97 @@ from simlib.genetics.bits import popcount
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.packed_product import CentredGenotypes
 from simlib.jit import kernel
-from simlib.numerics import product
+from simlib.numerics.product import add_product, times
 
 _TILE = 32
 
 
-class GenomicRelationship:
-    """G at the observed allele frequencies. A missing call counts as the mean."""
+class Centring(NamedTuple):
+    """The calls M become M - populations @ weights' @ M. Both arrays are animals by base populations.
 
-    def __init__(self, genotypes: Genotypes) -> None:
-        self.genotypes = genotypes
-        p = genotypes.frequencies
-        self._centre = 2 * p - 1  # of the codes -1, 0, 1
-        self.scale = float(2 * (p * (1 - p)).sum())
-        if self.scale == 0:
+    `frequencies` holds the weights of the animals in the allele frequencies that scale G.
+    """
+
+    populations: np.ndarray
+    weights: np.ndarray
+    frequencies: np.ndarray
+
+    @classmethod
+    def observed(cls, animals: int) -> "Centring":
+        """On the genotyped animals' own allele frequencies."""
+        mean = np.full((animals, 1), 1 / animals)
+        return cls(np.ones((animals, 1)), mean, mean)
+
+    @classmethod
+    def half(cls, animals: int) -> "Centring":
+        """On frequencies of one half, as metafounders need."""
+        return cls(np.empty((animals, 0)), np.empty((animals, 0)), np.zeros((animals, 1)))
+
+
+class GenomicRelationship:
+    """G, at the observed allele frequencies unless a centring is given. A missing call counts as the mean."""
+
+    def __init__(self, genotypes: Genotypes, centring: Centring | None = None) -> None:
+        self.genotypes, self._centring = genotypes, centring or Centring.observed(len(genotypes))
+        self._mean = 2 * genotypes.frequencies - 1  # of the codes -1, 0, 1
+        centre = self._mean if centring is None else self.summed_calls(centring.frequencies).clip(-1, 1)
+        self.scale = float((1 - centre**2).sum() / 2)
+        if self.scale == 0 or (np.abs(self._mean) == 1).all():
             raise InputError("no SNP varies among the genotyped animals")
 
     @cached_property
     def z(self) -> CentredGenotypes:
-        """The centred genotypes."""
+        """The genotypes, centred on their observed means."""
         return CentredGenotypes(self.genotypes)
+
+    def summed_calls(self, weights: np.ndarray) -> np.ndarray:
+        """M' @ weights, for the codes -1, 0, 1 and animals by columns."""
+        return self.z.transposed_times(weights) + np.outer(self._mean, weights.sum(axis=0))
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """G @ x, without forming G."""
-        return self.z.times(self.z.transposed_times(x) / self.scale)
+        populations, weights, _ = self._centring
+        return self._genomic_values(self.summed_calls(x - weights @ (populations.T @ x)) / self.scale)
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Columns with covariance G."""
-        return self.z.times(rng.standard_normal((self.z.snps, count)) / np.sqrt(self.scale))
+        return self._genomic_values(rng.standard_normal((self.z.snps, count)) / np.sqrt(self.scale))
 
-    def mean_diagonal(self) -> float:
-        """The mean of G's diagonal. The mean of all its elements is zero."""
-        squares = (np.array([-1, 0, 1]) - self._centre[:, None]) ** 2
+    def observed_mean_diagonal(self) -> float:
+        """The mean of G's diagonal at the observed frequencies, where the mean of all elements is zero."""
+        squares = (np.array([-1, 0, 1]) - self._mean[:, None]) ** 2
         return float((self.genotypes.tallies[:, :3] * squares).sum() / self.scale / len(self.genotypes))
 
     def diagonal(self) -> np.ndarray:
         """G's diagonal."""
-        squares = (np.array([-1, 0, 1, 0]) - self._centre[:, None]) ** 2 * [1, 1, 1, 0]
-        return self.z.row_sums(squares) / self.scale
+        populations, weights, _ = self._centring
+        squares = (np.array([-1, 0, 1, 0]) - self._mean[:, None]) ** 2 * [1, 1, 1, 0]
+        # An animal's centred calls are its row of z plus `shares` times these shifts.
+        shifts = np.column_stack([self._mean, -self.summed_calls(weights)])
+        shares = np.column_stack([np.ones(len(populations)), populations])
+        change = ((2 * self.z.times(shifts) + shares @ (shifts.T @ shifts)) * shares).sum(axis=1)
+        return (self.z.row_sums(squares) + change) / self.scale
 
     def matrix(self) -> np.ndarray:
         """G itself, in double precision, by population counts."""
         one, two, n = self.genotypes.one, self.genotypes.two, len(self.genotypes)
-        valid = bits.pack(np.ones((1, len(self._centre)), bool))
+        valid = bits.pack(np.ones((1, len(self._mean)), bool))
         homozygous = ~(one ^ two) & valid
         g = np.empty((n, n))
         threads.spread(lambda top: _agreement(homozygous, two, top, g), range(0, n, _TILE)[::-1])
         if self.genotypes.tallies[:, MISSING].any():
             self._impute(g)
-        # With missing calls at the mean, centring the rows and columns is centring each SNP.
-        mean = g.mean(axis=1)
-        g -= mean
-        g -= (mean - mean.mean())[:, None]
+        # Centring the rows and the columns of M M' is centring each SNP.
+        populations, weights, _ = self._centring
+        add_product(g, populations, -weights.T @ g)
+        add_product(g, g @ weights, -populations.T)
         g /= self.scale
         return g
+
+    def _genomic_values(self, effects: np.ndarray) -> np.ndarray:
+        populations, weights, _ = self._centring
+        values = self.z.times(effects) + self._mean @ effects
+        return values - populations @ (weights.T @ values)
 
     def _impute(self, g: np.ndarray) -> None:
         """Move the missing calls from code 0 to their SNP's mean."""
@@ -73,8 +111,8 @@ class GenomicRelationship:
         affected = np.flatnonzero(self.genotypes.tallies[:, MISSING])
         for snps in np.array_split(affected, -(-len(affected) // 1024)):
             a, b = (bits.unpack(plane[snps], n).view(np.int8) for plane in (one, two))
-            filled = (b > a) * self._centre[snps, None]
-            product.times(2 * sp.csr_array(filled.T), a + b - 1 + 0.5 * filled, add_to=g)
+            filled = (b > a) * self._mean[snps, None]
+            times(2 * sp.csr_array(filled.T), a + b - 1 + 0.5 * filled, add_to=g)
         _symmetrise(g)
 
 

@@ -12,9 +12,13 @@ _BATCH = 16
 
 
 def inbreeding(
-    sire: np.ndarray, dam: np.ndarray, dam_share: float, depth: np.ndarray
+    sire: np.ndarray, dam: np.ndarray, dam_share: float, depth: np.ndarray, gamma: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """F, and the variances of the Mendelian terms. Parents are earlier rows, or negative if unknown."""
+    """F, and the variances of the Mendelian terms. Parents are earlier rows, or negative if unknown.
+
+    The first rows are metafounders with the relationships `gamma`, which may be empty. A metafounder's
+    F is its diagonal less 1, and it has no Mendelian term.
+    """
     parents = np.column_stack([sire, dam]).astype(np.int64).clip(-1)
     shares = np.array([0.5, dam_share])
     mated = np.flatnonzero((parents >= 0).all(axis=1))
@@ -25,14 +29,18 @@ def inbreeding(
     edges = np.append(np.flatnonzero(np.diff(batch, prepend=-1)), len(sires))
     f = np.zeros(len(sire) + 1)
     f[-1] = -1  # for an unknown parent, who explains no variance
-    _fill(parents, shares, offspring, family % _BATCH, edges, np.empty((len(sire), _BATCH)), f)
-    return f[:-1], 1 - (shares**2 * (1 + f[parents])).sum(axis=1)
+    f[: len(gamma)] = np.diag(gamma) - 1
+    _fill(parents, shares, gamma, offspring, family % _BATCH, edges, np.empty((len(sire), _BATCH)), f)
+    mendelian = 1 - (shares**2 * (1 + f[parents])).sum(axis=1)
+    mendelian[: len(gamma)] = 0
+    return f[:-1], mendelian
 
 
 @kernel
 def _fill(
     parents: np.ndarray,
     shares: np.ndarray,
+    gamma: np.ndarray,
     offspring: np.ndarray,
     lanes: np.ndarray,
     edges: np.ndarray,
@@ -41,6 +49,7 @@ def _fill(
 ) -> None:
     """`columns` has a row for each listed ancestor, and each offspring's sire has one of its `lanes`."""
     place, order, stack = np.full(len(f), -1), np.empty(len(f), np.int64), np.empty(len(f), np.int64)
+    from_metafounders = np.empty((len(gamma), _BATCH))
     for batch in range(len(edges) - 1):
         members = range(edges[batch], edges[batch + 1])
         young = offspring[edges[batch] : edges[batch + 1]]
@@ -49,8 +58,13 @@ def _fill(
         columns[:listed] = 0
         for k in members:
             columns[place[parents[offspring[k], 0]], lanes[k]] = 1
+        from_metafounders[:] = 0
         for row in range(own - 1, -1, -1):
             mendelian = 1.0
+            if order[row] < len(gamma):
+                mendelian = 0.0
+                for other in range(len(gamma)):
+                    add_row(from_metafounders, other, gamma[other, order[row]], columns, row)
             for side in range(2):
                 parent = parents[order[row], side]
                 if parent >= 0:
@@ -59,6 +73,8 @@ def _fill(
             for lane in range(_BATCH):
                 columns[row, lane] *= mendelian
         for row in range(listed):
+            if order[row] < len(gamma):
+                add_row(columns, row, 1.0, from_metafounders, order[row])
             for side in range(2):
                 parent = parents[order[row], side]
                 if parent >= 0:

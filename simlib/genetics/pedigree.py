@@ -25,6 +25,8 @@ class Pedigree:
         Names of the unknown-parent groups.
     maternal_grandsires
         Whether ``dam`` holds the dam's sire, as in many sire models.
+    gamma
+        The relationships among the metafounders, which are the first rows. Empty if there are none.
     """
 
     ids: np.ndarray
@@ -32,6 +34,7 @@ class Pedigree:
     dam: np.ndarray
     groups: tuple[str, ...] = field(default=())
     maternal_grandsires: bool = False
+    gamma: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
 
     def __post_init__(self) -> None:
         for name in ("sire", "dam"):
@@ -60,8 +63,27 @@ class Pedigree:
 
     @property
     def founders(self) -> np.ndarray:
-        """Which animals have no known parent."""
-        return (self.sire < 0) & (self.dam < 0)
+        """Which animals have no known parent. A metafounder is neither an animal nor a known parent."""
+        first = len(self.gamma)
+        return (self.sire < first) & (self.dam < first) & (np.arange(len(self)) >= first)
+
+    @property
+    def relates_animals(self) -> bool:
+        """Whether any animal has a known parent."""
+        return bool((np.maximum(self.sire, self.dam) >= len(self.gamma)).any())
+
+    @property
+    def founder_variance(self) -> float:
+        """The variance among founders, as a share of the genetic variance (Legarra et al. 2015)."""
+        return float(1 + np.diag(self.gamma).mean() / 2 - self.gamma.mean()) if len(self.gamma) else 1.0
+
+    @cached_property
+    def generations(self) -> np.ndarray:
+        """Each animal's known generations, averaged over its lines of ancestors."""
+        first = len(self.gamma)
+        known = 0.5 * (self.sire >= first) + self._dam_share * (self.dam >= first)
+        _descend(self.sire, self.dam, self._dam_share, np.ones(len(self)), known.reshape(-1, 1))
+        return known
 
     @property
     def depth(self) -> np.ndarray:
@@ -78,20 +100,27 @@ class Pedigree:
         """Variance of each Mendelian sampling term, as a share of the genetic variance."""
         return self._diagonals[1]
 
+    @cached_property
+    def log_determinant(self) -> float:
+        """Of A."""
+        return float(np.log(self.mendelian[len(self.gamma) :]).sum() + np.linalg.slogdet(self.gamma)[1])
+
     def times(self, x: np.ndarray) -> np.ndarray:
         """A @ x by Colleau's (2002) two sweeps; x is animals by columns."""
         y = np.array(x, np.float64, order="C")
         _ascend(self.sire, self.dam, self._dam_share, y)
-        _descend(self.sire, self.dam, self._dam_share, self.mendelian, y)
-        return y
+        return self._from_ancestors(self.gamma, self.mendelian, y)
 
     def drop(self, normals: np.ndarray) -> np.ndarray:
         """Breeding values with covariance A, from standard normals (animals by columns)."""
         y = np.array(normals, np.float64, order="C")
-        _descend(self.sire, self.dam, self._dam_share, np.sqrt(self.mendelian), y)
-        return y
+        return self._from_ancestors(np.linalg.cholesky(self.gamma), np.sqrt(self.mendelian), y)
 
-    def spread(self, animals: np.ndarray) -> float:
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Columns with covariance A."""
+        return self.drop(rng.standard_normal((len(self), count)))
+
+    def variance_among(self, animals: np.ndarray) -> float:
         """1 + F - 2f: the expected variance among these rows, as a share of the genetic variance."""
         share = np.bincount(animals, minlength=len(self))[:, None] / len(animals)
         return float(1 + self.inbreeding[animals].mean() - (share * self.times(share)).sum())
@@ -114,7 +143,9 @@ class Pedigree:
         for parent, share in ((self.sire, 0.5), (self.dam, self._dam_share)):
             known = np.flatnonzero(parent >= 0)
             sampling = sampling - sp.csr_array((np.full(len(known), share), (known, parent[known])), (n, n))
-        return sp.csr_array(sampling.T @ sp.diags_array(1 / self.mendelian) @ sampling)
+        own = sp.diags_array(1 / self.mendelian[len(self.gamma) :])
+        precision = sp.block_diag([np.linalg.inv(self.gamma), own]) if len(self.gamma) else own
+        return sp.csr_array(sampling.T @ precision @ sampling)
 
     @cached_property
     def group_shares(self) -> np.ndarray:
@@ -126,13 +157,20 @@ class Pedigree:
         _descend(self.sire, self.dam, self._dam_share, np.ones(len(self)), shares)
         return shares
 
+    def _from_ancestors(self, metafounders: np.ndarray, own: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Scale each row of y by its own term, and add its parents' shares, in place."""
+        first = len(self.gamma)
+        y[:first] = metafounders @ y[:first]
+        _descend(self.sire, self.dam, self._dam_share, np.concatenate([np.ones(first), own[first:]]), y)
+        return y
+
     @property
     def _dam_share(self) -> float:
         return 0.25 if self.maternal_grandsires else 0.5
 
     @cached_property
     def _diagonals(self) -> tuple[np.ndarray, np.ndarray]:
-        return inbreeding(self.sire, self.dam, self._dam_share, self.depth)
+        return inbreeding(self.sire, self.dam, self._dam_share, self.depth, self.gamma)
 
 
 @kernel

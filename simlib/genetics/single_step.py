@@ -3,28 +3,36 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from simlib.errors import InputError
-from simlib.genetics.genomic import GenomicRelationship
+from simlib.genetics.genomic import Centring, GenomicRelationship
 from simlib.genetics.genotypes import Genotypes
+from simlib.genetics.partition import Partition
 from simlib.genetics.pedigree import Pedigree
 from simlib.numerics import memory
 from simlib.numerics.factor import DenseBlock, Factor, SelectedInverse
 from simlib.numerics.ordering import eliminate
+from simlib.numerics.product import add_product
+from simlib.numerics.simd import LANES
 
 _DIAGONAL_DRAWS = 1024
-_EXPLAINED = np.linspace(0.05, 0.75, 15)  # edges between kinds of ungenotyped animals
+_EXPLAINED = np.linspace(0.05, 0.75, 15)  # edges between strata of ungenotyped animals
+_UNSEEN = 1e-9  # a contrast of base populations with less information than this share has no genotypes
 MIN_BLEND = 1e-6  # G is singular, so an unblended one gets this much of A22
 
 
 class SingleStep:
     """H, whose inverse is that of A plus tau inv(G*) - omega inv(A22) in the genotyped block.
 
-    G* is G blended with A22 and then tuned to A22's mean diagonal and overall mean. While omega is 1,
-    `times` and `draw` need no dense matrix.
+    G* is G blended with A22. G is centred on the base population (equation 18 of docs/derivations.md), or
+    at the observed frequencies and then tuned to A22's mean diagonal and overall mean. With metafounders
+    its frequencies are one half. While omega is 1, `times` and `draw` need no dense matrix.
+
+    Attributes
+    ----------
+    note
+        How G was built, in a sentence.
     """
 
     def __init__(
@@ -32,6 +40,7 @@ class SingleStep:
         pedigree: Pedigree,
         genotypes: Genotypes,
         *,
+        frequencies: str = "base",
         blend: float = 0.05,
         tune: bool = True,
         tau: float = 1.0,
@@ -39,25 +48,48 @@ class SingleStep:
     ) -> None:
         if not (0 <= blend <= 1 and tau > 0):
             raise InputError(f"blend must lie from 0 to 1 and tau above 0; they are {blend:g} and {tau:g}")
-        self.pedigree, self.g, self.tau, self.omega = pedigree, GenomicRelationship(genotypes), tau, omega
-        self.genotyped = pd.Index(pedigree.ids).get_indexer(genotypes.ids)
-        if (self.genotyped < 0).any():
-            raise InputError(
-                f"genotyped animal {genotypes.ids[self.genotyped.argmin()]!r} is not in the pedigree"
-            )
-        self.others = np.setdiff1d(np.arange(len(pedigree)), self.genotyped)
-        blend, slope, self._shift = max(blend, MIN_BLEND), 1.0, 0.0
-        if tune and len(genotypes) > 1:
-            n = len(genotypes)
-            mean, diagonal = self._a22_times(np.ones((n, 1))).sum() / n**2, self._a22_diagonal().mean()
-            blended = (1 - blend) * self.g.mean_diagonal() + blend * (diagonal - mean)
-            slope = (diagonal - mean) / blended
-            self._shift = mean * (1 - slope * blend)
+        self.pedigree, self.tau, self.omega = pedigree, tau, omega
+        self.partition = Partition(pedigree, genotypes.ids)
+        self.genotyped, self.others = self.partition.genotyped, self.partition.others
+        n, self.note = len(genotypes), f"G has {blend:g} of A22, and is "
+        blend, slope = max(blend, MIN_BLEND), 1.0
+        self._common = np.empty((n, 0))  # G* also holds this times its transpose
+        if len(pedigree.gamma):
+            self.g = GenomicRelationship(genotypes, Centring.half(n))
+            self.note += "at allele frequencies of one half, to match the metafounders."
+        elif frequencies == "base" and (pedigree.relates_animals or pedigree.groups):
+            centring, common = self._base_centring()
+            self.g, self._common = GenomicRelationship(genotypes, centring), np.sqrt(1 - blend) * common
+            self.note += "centred on the base population, whose frequencies come from the pedigree by GLS."
+        else:
+            self.g, tuned = GenomicRelationship(genotypes), tune and n > 1 and pedigree.relates_animals
+            self.note += f"at the observed allele frequencies, {'' if tuned else 'not '}tuned to A22."
+            if tuned:
+                mean, diagonal = self._a22_times(np.ones((n, 1))).sum() / n**2, self._a22_diagonal().mean()
+                blended = (1 - blend) * self.g.observed_mean_diagonal() + blend * (diagonal - mean)
+                slope = (diagonal - mean) / blended
+                self._common = np.full((n, 1), np.sqrt(max(mean * (1 - slope * blend), 0)))
         self._g_weight, self._a_weight = slope * (1 - blend), slope * blend
+
+    def _base_centring(self) -> tuple[Centring, np.ndarray]:
+        """Also a root of the variance that estimating the base's frequencies takes out of G.
+
+        Each unknown-parent group has frequencies of its own. G then leaves the differences between groups
+        to the groups' effects, which would otherwise count them twice.
+        """
+        populations = np.column_stack(
+            [np.ones(len(self.genotyped)), self.pedigree.group_shares[self.genotyped]]
+        )
+        weighted = self.partition.a22_solve(populations)
+        sizes, axes = np.linalg.eigh(populations.T @ weighted)
+        seen = sizes > _UNSEEN * sizes.max()
+        root = axes[:, seen] / np.sqrt(sizes[seen])
+        overall = weighted[:, :1] / weighted[:, 0].sum()
+        return Centring(populations @ root, weighted @ root, overall), populations @ root
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """H @ x, for animals by columns."""
-        link, factor = self._ungenotyped
+        link, factor = self.partition.link, self.partition.factor
         own = x[self.others]
         gathered = x[self.genotyped] - link.T @ factor.solve(own)
         y = np.empty_like(x)
@@ -67,41 +99,37 @@ class SingleStep:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Columns with covariance H."""
-        link, factor = self._ungenotyped
-        block, u = (
-            self._draw_genotyped(rng, count),
-            self.pedigree.drop(rng.standard_normal((len(self.pedigree), count))),
-        )
-        u[self.others] -= factor.solve(link @ (block - u[self.genotyped]))
+        block = self._draw_genotyped(rng, count)
+        u = self.pedigree.draw(rng, count)
+        u[self.others] += self.partition.expected(block - u[self.genotyped])
         u[self.genotyped] = block
         return u
 
     def sampled_diagonal(self, rng: np.random.Generator) -> np.ndarray:
         """H's diagonal with no dense matrix. Draws give what the genotyped animals explain of the others."""
-        (link, factor), out = self._ungenotyped, np.empty(len(self.pedigree))
-        out[self.genotyped] = self.genotyped_diagonal()
-        out[self.others] = self._unexplained
-        for _ in range(_DIAGONAL_DRAWS // 16):
-            out[self.others] += (factor.solve(link @ self._draw_genotyped(rng, 16)) ** 2).sum(
-                axis=1
-            ) / _DIAGONAL_DRAWS
+        out = np.empty(len(self.pedigree))
+        out[self.genotyped] = self.genotyped_diagonal
+        out[self.others] = self.partition.unexplained
+        for _ in range(_DIAGONAL_DRAWS // LANES):
+            explained = self.partition.expected(self._draw_genotyped(rng, LANES))
+            out[self.others] += (explained**2).sum(axis=1) / _DIAGONAL_DRAWS
         return out
 
     @cached_property
-    def kinds(self) -> np.ndarray:
+    def strata(self) -> np.ndarray:
         """Groups of animals, numbered from 0, whose uncertainty the genotypes change about alike.
 
         The ungenotyped are sorted by how much of their variance genotyped relatives explain. The genotyped
         are sorted by their diagonal of G, and by whether they have offspring.
         """
-        pedigree, kinds = self.pedigree, np.empty(len(self.pedigree), int)
-        explained = 1 - self._unexplained / (1 + pedigree.inbreeding[self.others])
-        kinds[self.others] = np.searchsorted(_EXPLAINED, explained)
-        own = self.genotyped_diagonal() / self._a22_diagonal()
+        pedigree, strata = self.pedigree, np.empty(len(self.pedigree), int)
+        explained = 1 - self.partition.unexplained / (1 + pedigree.inbreeding[self.others])
+        strata[self.others] = np.searchsorted(_EXPLAINED, explained)
+        own = self.genotyped_diagonal / self._a22_diagonal()
         parents = np.isin(self.genotyped, np.concatenate([pedigree.sire, pedigree.dam]))
         rank = np.searchsorted(np.quantile(own, [0.1, 0.3, 0.5, 0.7, 0.9]), own)
-        kinds[self.genotyped] = len(_EXPLAINED) + 1 + 2 * rank + parents
-        return kinds
+        strata[self.genotyped] = len(_EXPLAINED) + 1 + 2 * rank + parents
+        return strata
 
     def blended(self) -> np.ndarray:
         """G*, dense."""
@@ -113,50 +141,43 @@ class SingleStep:
         a22 = self.pedigree.block(self.genotyped)
         a22 *= self._a_weight
         g += a22
-        g += self._shift
+        add_product(g, self._common, self._common.T)
         return g
 
+    @cached_property
     def genotyped_diagonal(self) -> np.ndarray:
         """H's diagonal for the genotyped animals."""
         if self.omega != 1:
             return np.diag(self._h22)
-        return (
-            self._g_weight * self.g.diagonal() + self._a_weight * self._a22_diagonal() + self._shift
-        ) / self.tau
+        blended = self._g_weight * self.g.diagonal() + self._a_weight * self._a22_diagonal()
+        return (blended + (self._common**2).sum(axis=1)) / self.tau
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        """H's diagonal for all animals."""
+        return self._from_factor[0]
+
+    @property
+    def log_determinant(self) -> float:
+        """Of H."""
+        return self._from_factor[1]
 
     @cached_property
-    def diagonal(self) -> np.ndarray:
-        """H's diagonal for all animals, by selected inversion."""
+    def _from_factor(self) -> tuple[np.ndarray, float]:
+        """One factor of H's inverse gives both, and is too large to keep."""
         inverse, last = self.pedigree.inverse, np.isin(np.arange(len(self.pedigree)), self.genotyped)
         block = DenseBlock(self.genotyped, self.inverse_change, np.ones((1, 1)))
-        return SelectedInverse(Factor(inverse, eliminate(inverse, last), block)).diagonal
+        factor = Factor(inverse, eliminate(inverse, last), block)
+        return SelectedInverse(factor).diagonal, float(-2 * factor.log_diagonal().sum())
 
     @cached_property
     def inverse_change(self) -> np.ndarray:
         """What the genotypes add to the genotyped block of A's inverse."""
-        return inverse_change(self.blended(), self.a22_inverse(), self.tau, self.omega)
-
-    def a22_inverse(self) -> np.ndarray:
-        """The inverse of A22, from the sparse inverse of A."""
-        link, factor = self._ungenotyped
-        out = self.pedigree.inverse[self.genotyped][:, self.genotyped].toarray()
-        for start in range(0, len(out), 32):
-            out[start : start + 32] -= (link.T @ factor.solve(link[:, start : start + 32].toarray())).T
-        return out
-
-    @cached_property
-    def _ungenotyped(self) -> tuple[sp.csc_array, Factor]:
-        rows = self.pedigree.inverse[self.others]
-        return rows[:, self.genotyped].tocsc(), Factor(rows[:, self.others])
-
-    @cached_property
-    def _unexplained(self) -> np.ndarray:
-        """Each ungenotyped animal's variance, given the genotyped animals' values."""
-        return SelectedInverse(self._ungenotyped[1]).diagonal
+        return inverse_change(self.blended(), self.partition.a22_inverse(), self.tau, self.omega)
 
     @cached_property
     def _h22(self) -> np.ndarray:
-        precision = self.a22_inverse()
+        precision = self.partition.a22_inverse()
         precision += self.inverse_change
         return invert(precision, f"H with omega = {self.omega:g}")
 
@@ -168,9 +189,9 @@ class SingleStep:
         if self.omega != 1:
             return self._h22_root @ rng.standard_normal((len(self.genotyped), count))
         block = np.sqrt(self._g_weight) * self.g.draw(rng, count)
-        polygenes = self.pedigree.drop(rng.standard_normal((len(self.pedigree), count)))
-        block += np.sqrt(self._a_weight) * polygenes[self.genotyped]
-        return (block + np.sqrt(self._shift) * rng.standard_normal(count)) / np.sqrt(self.tau)
+        block += np.sqrt(self._a_weight) * self.pedigree.draw(rng, count)[self.genotyped]
+        block += self._common @ rng.standard_normal((self._common.shape[1], count))
+        return block / np.sqrt(self.tau)
 
     def _h22_times(self, x: np.ndarray) -> np.ndarray:
         if self.omega != 1:
@@ -178,14 +199,14 @@ class SingleStep:
         y = (
             self._g_weight * self.g.times(x)
             + self._a_weight * self._a22_times(x)
-            + self._shift * x.sum(axis=0)
+            + self._common @ (self._common.T @ x)
         )
         return y / self.tau
 
     def _a22_times(self, x: np.ndarray) -> np.ndarray:
-        spread = np.zeros((len(self.pedigree), x.shape[1]))
-        spread[self.genotyped] = x
-        return self.pedigree.times(spread)[self.genotyped]
+        padded = np.zeros((len(self.pedigree), x.shape[1]))
+        padded[self.genotyped] = x
+        return self.pedigree.times(padded)[self.genotyped]
 
     def _a22_diagonal(self) -> np.ndarray:
         return 1 + self.pedigree.inbreeding[self.genotyped]

@@ -7,7 +7,7 @@ from simlib.models.spec import Model
 from simlib.numerics import memory
 
 MAX_DENSE_GENOTYPED = 20_000  # animals, for exact SDs and for MCMC
-MAX_DENSE_EQUATIONS = 30_000  # the same, counting each trait
+MAX_DENSE_EQUATIONS = 30_000  # the same, counting each of an animal's genetic values
 
 
 class Size(NamedTuple):
@@ -26,13 +26,13 @@ class Size(NamedTuple):
         """Refuse a method that needs dense matrices, if the genotyped animals are too many for them."""
         if not self._few(model) and (model.method == "mcmc" or model.genomic.omega != 1):
             raise InputError(
-                f"MCMC, and an omega other than 1, take at most {MAX_DENSE_GENOTYPED:,} genotyped animals "
-                f"({MAX_DENSE_EQUATIONS // 2:,} with two traits), and there are {self.genotyped:,}"
+                f"MCMC, and an omega other than 1, take at most {_most_dense(model):,} genotyped animals "
+                f"in this model, and there are {self.genotyped:,}"
             )
 
     def require_memory(self, model: Model, exact_sd: bool, unread: bool = False) -> None:
         """Raise TooLargeError if the fit cannot have its memory. `unread` genotypes need room as well."""
-        traits, calls = len(model.traits), self.genotyped * self.snps
+        traits, calls = model.genetic_width, self.genotyped * self.snps
         needed = unread * calls / 4
         if model.method == "bayesa":
             chains = max(model.chains.chains or 0, 8 // traits)
@@ -51,4 +51,8 @@ class Size(NamedTuple):
             raise
 
     def _few(self, model: Model) -> bool:
-        return self.genotyped <= min(MAX_DENSE_GENOTYPED, MAX_DENSE_EQUATIONS // len(model.traits))
+        return self.genotyped <= _most_dense(model)
+
+
+def _most_dense(model: Model) -> int:
+    return min(MAX_DENSE_GENOTYPED, MAX_DENSE_EQUATIONS // model.genetic_width)

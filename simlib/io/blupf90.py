@@ -13,7 +13,8 @@ from simlib.errors import InputError
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.models.design import animals_of
-from simlib.models.spec import Model, Trait
+from simlib.models.parameters import symmetric
+from simlib.models.spec import Model, Role, Trait
 from simlib.store import atomic
 
 BLUPF90_FILES = ("data.txt", "pedigree.txt", "genotypes.txt", "renum.par")
@@ -38,6 +39,7 @@ def write_blupf90(dataset: Dataset, folder: Path, model: Model | None = None) ->
     if model is None:
         traits = tuple(Trait(name) for name in dataset.categories or records.columns[-1:])
         model = Model(records.columns[0], traits)
+    _refuse_unwritten(dataset, model)
     if model.weight and dataset.categories:  # here a weight counts records; to BLUPF90 it would not
         rows = np.repeat(np.arange(len(records)), records[model.weight].to_numpy(int))
         records, model = records.iloc[rows], replace(model, weight=None)
@@ -58,6 +60,22 @@ def write_blupf90(dataset: Dataset, folder: Path, model: Model | None = None) ->
     if genotypes is not None:
         _write_lines(folder / "genotypes.txt", _snp_lines(genotypes))
     _write_lines(folder / "renum.par", _parameters(dataset, pedigree, model, list(data), missing))
+
+
+def _refuse_unwritten(dataset: Dataset, model: Model) -> None:
+    lacking = {
+        "a maternal effect": model.maternal,
+        "a random regression": model.regression,
+        "metafounders": dataset.pedigree is not None and len(dataset.pedigree.gamma),
+        "an interaction, or the pedigree's dams": any(
+            name not in dataset.records for _, name in model.effects
+        ),
+        "variances that are held in part": any(np.isnan(given).any() for given in model.variances.values()),
+        "a random effect for some traits only": any(role == "random" for role, _ in model.only),
+    }
+    for feature, asked in lacking.items():
+        if asked:
+            raise InputError(f"the export to BLUPF90 cannot write {feature}")
 
 
 def _words(names: Iterable[object], what: str) -> np.ndarray:
@@ -99,23 +117,27 @@ def _parameters(
 ) -> list[str]:
     traits = [trait.name for trait in model.traits]
     categories = [len(dataset.categories.get(name, ())) for name in traits]
-    spread = [
+    scale = [
         1.0 if count else dataset.records[name].var() for name, count in zip(traits, categories, strict=True)
     ]
 
-    def effect(name: str | None, kind: str) -> list[str]:
-        return ["EFFECT", f"{f'{columns.index(name) + 1} ' * len(traits)}{kind}"]
+    def effect(name: str | None, kind: str, role: Role = "random") -> list[str]:
+        own = model.traits_of(role, name or "")
+        places = [str(columns.index(name) + 1 if a in own else 0) for a in range(len(traits))]
+        return ["EFFECT", f"{' '.join(places)} {kind}"]
 
     def covariance(component: str, share: float) -> list[str]:
-        """The given values, or a start for the estimation."""
-        start = [
-            1.0 if count and component == "residual" else share * v
-            for v, count in zip(spread, categories, strict=True)
-        ]
-        v = model.variances.get(component, (start[0], 0.01 * np.sqrt(start[0] * start[-1]), start[-1]))
-        return (
-            [f"{v[0]:.10g}"] if len(traits) == 1 else [f"{v[0]:.10g} {v[1]:.10g}", f"{v[1]:.10g} {v[2]:.10g}"]
+        """The given values, or a start for the estimation. BLUPF90 would hold a covariance of 0."""
+        sd = np.sqrt(
+            [
+                1.0 if count and component == "residual" else share * v
+                for v, count in zip(scale, categories, strict=True)
+            ]
         )
+        matrix = np.outer(sd, sd) * np.where(np.eye(len(sd)), 1, 0.01)
+        if component in model.variances:
+            matrix = symmetric(model.variances[component], len(traits), f"variance {component!r}")
+        return [" ".join(f"{value:.10g}" for value in row) for row in matrix]
 
     legend = ", ".join(f"{k} {_UNSAFE.sub('_', name or 'ones')}" for k, name in enumerate(columns, 1))
     lines = [f"# Columns of data.txt: {legend}", "DATAFILE", "data.txt"]
@@ -127,10 +149,12 @@ def _parameters(
     ]
     lines += ["WEIGHT(S)", str(columns.index(model.weight) + 1) if model.weight else ""]
     lines += ["RESIDUAL_VARIANCE", *covariance("residual", 0.7)]
-    for name in model.fixed or (None,):
-        lines += effect(name, "cross alpha")
+    for name in model.fixed:
+        lines += effect(name, "cross alpha", "fixed")
+    if len({a for name in model.fixed for a in model.traits_of("fixed", name)}) < len(traits):
+        lines += effect(None, "cross alpha")
     for name in model.covariates:
-        lines += effect(name, "cov")
+        lines += effect(name, "cov", "covariate")
     for name in model.random:
         lines += [*effect(name, "cross alpha"), "RANDOM", "diagonal", "(CO)VARIANCES", *covariance(name, 0.1)]
     lines += [

@@ -13,6 +13,8 @@ from simlib.io.tables.cells import protect, protect_column
 from simlib.models.spec import Model
 from simlib.store import atomic
 
+CSV_FILES = ("records.csv", "pedigree.csv", "genotypes.bed", "genotypes.bim", "genotypes.fam")
+
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a CSV file without the index. Numbers keep every digit, and text stays text in a spreadsheet."""

@@ -19,6 +19,12 @@ _ROLES = {
     "dam": {"dam", "mother", "mat", "maternal", "mutter", "mère", "mere", "madre", "mãe", "parent2"},
     "mgs": {"mgs", "mgsire", "maternalgrandsire", "maternalgrandfather", "damsire", "sireofdam"},
 }
+# These name parents only as a pair: "cow" or "ram" alone may head the animals.
+_PAIRS = [
+    ("ram", "ewe"), ("tup", "ewe"), ("boar", "sow"), ("bull", "cow"), ("stallion", "mare"), ("buck", "doe"),
+    ("cock", "hen"), ("rooster", "hen"), ("dad", "mum"), ("dad", "mom"), ("s", "d"), ("male", "female"),
+]  # fmt: skip
+_SEXES = {"m", "f", "male", "female"}
 _NO_PARENT = re.compile(r"sex|gender|gen|generation|year|yob|born|birth.*|dob|breed|line|herd")
 _UNKNOWN = re.compile(r"0+([.,]0+)?|unknown|unk|none|missing", re.IGNORECASE)
 
@@ -51,6 +57,8 @@ def read_pedigree(
         else np.full(len(columns["animal"].codes), "", object)
         for role in ("animal", "sire", "dam")
     )
+    for role, parents in (("sire", sires), ("dam", dams)):
+        _refuse_sexes(columns.get(role), parents, animals)
     if "last" in columns:
         last = values.identifiers(columns["last"])
         groups = [*groups, *_numbered_groups(animals, sires, dams, None if renadd else last)]
@@ -92,6 +100,9 @@ def _named_layout(sheet: Sheet, id: str) -> tuple[Row, bool, dict[str, int]] | N
         found = {
             role: k for role, names in _ROLES.items() for k in range(len(cells))[::-1] if stems[k] in names
         }
+        for pair in _PAIRS if not found else ():
+            if set(pair) <= set(stems[1:]):
+                found = {"sire": stems.index(pair[0], 1), "dam": stems.index(pair[1], 1)}
         free = [k for k, cell in enumerate(cells) if k not in found.values() and cell]
         animal = [k for k in free if loose(cells[k]) == loose(id)] or [
             k for k in free if is_animal_column(cells[k])
@@ -137,7 +148,26 @@ def _plain_layout(sheet: Sheet) -> tuple[Row, bool, dict[str, int]]:
     has_header = (
         worded and (is_animal_column(names[0]) or all(re.search(r"\d", name) for name in below))
     ) or all(re.fullmatch(rf"(v|x|col|column){k}", loose(name)) for k, name in enumerate(names, 1))
+    if has_header and any(_NO_PARENT.fullmatch(stem(name)) for name in names[1:]):
+        raise InputError(
+            f"{sheet.place(number)} ({some(cells, 10)}): the second and third columns would be read as the "
+            "parents, but their headings say otherwise. Head the parents' columns sire and dam"
+        )
     return top, has_header, {"animal": first, "sire": first + 1, "dam": first + 2}
+
+
+def _refuse_sexes(column: Column | None, parents: np.ndarray, animals: np.ndarray) -> None:
+    named = pd.unique(parents[parents != ""])
+    if (
+        column
+        and len(named) > 1
+        and {name.lower() for name in named} <= _SEXES
+        and not np.isin(named, animals).any()
+    ):
+        raise InputError(
+            f"{column.sheet.name}: the column of {column.name}s holds {some(named)}, which are sexes. "
+            "Put animal, sire and dam first, or head their columns so"
+        )
 
 
 def _names(column: Column, missing: Sequence[str]) -> np.ndarray:

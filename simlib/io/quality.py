@@ -8,6 +8,7 @@ import pandas as pd
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.genetics.bits import popcount
+from simlib.genetics.family_fit import family_fit
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.genetics.quality_limits import QualityLimits
@@ -17,6 +18,9 @@ from simlib.jit import kernel
 FEWEST_SNPS = 100  # below this, chance alone makes conflicts and duplicates
 SNP_CONFLICTS, FEWEST_PAIRS = 0.2, 100  # BLUPF90's rule for a SNP that conflicts in many pairs
 SKETCH = 1024
+FAMILY_SNPS = 2048  # enough to tell a half sib from a stranger
+LEAST_RESEMBLANCE = 0.25  # of what the pedigree expects of sibs; below it, about half the labels are wrong
+FEWEST_TO_REFUSE = 20  # pairs of parent and offspring
 
 
 def control_quality(
@@ -24,8 +28,8 @@ def control_quality(
 ) -> tuple[Genotypes, pd.DataFrame]:
     """The genotypes that pass, in their order, and one row of FINDINGS for each SNP or animal at fault.
 
-    The steps are SNP call rate, animal call rate, MAF, Hardy-Weinberg, conflicts, duplicates. An animal
-    that loses its genotype keeps its records and its pedigree.
+    The steps are SNP call rate, animal call rate, MAF, Hardy-Weinberg, conflicts, duplicates, and
+    the fit to the sibs. An animal that loses its genotype keeps its records and its pedigree.
     """
     limits = thresholds or QualityLimits()
     sieve = _Sieve(genotypes)
@@ -49,6 +53,8 @@ def control_quality(
         if limits.duplicates > 0:
             original = _originals(sieve, tested, maf, 1 - rate[tested].min(), limits.duplicates)
             _drop_duplicates(sieve, original, pedigree, rows)
+        if pedigree is not None and limits.conflicts < 1:
+            _drop_misfits(sieve, pedigree, rows, p)
 
     passed = _select(genotypes, np.flatnonzero(sieve.kept["animal"]), sieve.kept["snp"])
     return passed, pd.DataFrame(sieve.findings, columns=FINDINGS)
@@ -114,6 +120,8 @@ def _drop_conflicts(sieve: _Sieve, offspring: np.ndarray, parents: np.ndarray, l
         sieve.drop("snp", np.flatnonzero(share > SNP_CONFLICTS), "parent-offspring conflicts", share)
         opposed, called, _ = _opposites(g.one, g.two, sieve.mask, offspring, parents)
     bad = (opposed > limit * called) & (opposed > 2)  # on a small panel, two errors prove nothing
+    if len(bad) >= FEWEST_TO_REFUSE and bad.mean() > 1 - LEAST_RESEMBLANCE:
+        raise _fits_nobody(f"{bad.sum():,} of {len(bad):,} pairs of parent and offspring conflict")
     failed, tested = (np.bincount(rows, minlength=len(g)) for rows in (parents[bad], parents))
     blamed = (failed >= 2) & (failed > tested / 2)
     details = (f"with {failed[i]} of {tested[i]} offspring" for i in np.flatnonzero(blamed))
@@ -122,6 +130,44 @@ def _drop_conflicts(sieve: _Sieve, offspring: np.ndarray, parents: np.ndarray, l
     pairs = pairs[np.unique(offspring[pairs], return_index=True)[1]]
     details = (f"with parent {g.ids[parents[k]]} at {opposed[k] / called[k]:.1%} of SNP" for k in pairs)
     sieve.report("animal", offspring[pairs], "dropped", "parent-offspring conflict", details)
+
+
+def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, frequencies: np.ndarray) -> None:
+    """Drop the animals that resemble none of their sibs, and list those that miss on one side only."""
+    g, snps = sieve.genotypes, np.flatnonzero(sieve.kept["snp"])
+    snps = snps[np.linspace(0, len(snps) - 1, min(len(snps), FAMILY_SNPS)).astype(int)]
+    calls, centre = _calls(g.one, g.two, snps), (2 * frequencies[snps]).astype(np.float32)
+    for first in (True, False):  # once the worst are gone, their families are clearer
+        animals = np.flatnonzero(sieve.kept["animal"] & (rows >= 0))
+        z = np.where(calls[animals] == MISSING, np.float32(0), calls[animals] - centre)
+        if not z.any():
+            return
+        z -= z.mean(axis=0)
+        fit = family_fit(z, pedigree, rows[animals])
+        if first and fit.share < LEAST_RESEMBLANCE and fit.share + 6 * fit.share_error < 1:
+            raise _fits_nobody(f"sibs are {max(fit.share, 0):.0%} as alike as the pedigree expects")
+        testable, misfit = fit.misfits()
+        strangers = misfit.any(axis=1) & (misfit == testable).all(axis=1)
+        with np.errstate(invalid="ignore"):
+            shares = np.nansum(fit.found * testable, axis=1) / np.nansum(fit.expected * testable, axis=1)
+        details = (f"{share:.0%} of the expected relationship" for share in shares[strangers])
+        sieve.report("animal", animals[strangers], "dropped", "not fitting its sibs", details)
+        if not (first and strangers.any()):
+            break
+    for side, name in enumerate(("paternal", "maternal")):
+        own = misfit[:, side] & ~strangers
+        details = (
+            f"{share:.0%} of the expected relationship"
+            for share in fit.found[own, side] / fit.expected[own, side]
+        )
+        sieve.report("animal", animals[own], "kept", f"not fitting its {name} sibs", details)
+
+
+def _fits_nobody(evidence: str) -> InputError:
+    return InputError(
+        f"the genotypes do not fit the pedigree: {evidence}. Check that the identifiers are in the order of "
+        "the samples, and that the pedigree is of these animals"
+    )
 
 
 def _originals(

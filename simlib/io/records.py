@@ -11,7 +11,8 @@ from simlib.io.log import Log
 from simlib.io.tables import values
 from simlib.io.tables.columns import NUMBER, Column, find_column, first_row, headings, read_columns
 from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
-from simlib.models.spec import Model
+from simlib.models.coding import UNKNOWN_DAM
+from simlib.models.spec import DAM, Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +35,13 @@ def read_records(
 ) -> Records:
     """Columns are found by name, or by number from 1, and keep the names that the model gives them."""
     traits = [trait.name for trait in model.traits]
-    measured = [*model.covariates, *filter(None, [model.weight])]
-    classes = [name for name in (*model.fixed, *model.random) if name != model.id]
-    names = list(dict.fromkeys([model.id, *classes, *measured, *traits, *filter(None, [extra])]))
-    sheet = open_sheet(source, "records", lambda sheet: _header(sheet, names) is not None)
+    plain = [model.id, *traits, *(name for _, name in model.effects if ":" not in name and name != DAM)]
+    sheet = open_sheet(source, "records", lambda sheet: _header(sheet, plain) is not None)
+    classes, measured, dams = _columns_of(model, sheet)
+    names = list(dict.fromkeys([model.id, *classes, *measured, *dams, *traits, *filter(None, [extra])]))
     top, has_header, positions = _layout(sheet, names, traits)
-    _refuse_shared_columns(sheet, positions, [model.id, *model.fixed, *model.covariates, *traits])
+    effects = [name for name in (*model.fixed, *model.covariates) if name in positions]
+    _refuse_shared_columns(sheet, positions, [model.id, *effects, *traits])
     columns, hashes = read_columns(sheet, top, has_header, positions, log)
     ids = values.identifiers(columns[model.id])
     columns = {name: replace(column, animals=ids) for name, column in columns.items()}
@@ -62,14 +64,28 @@ def read_records(
         )
     rows.drop(unknown, "unknown sire")
 
-    data = {model.id: ids}
-    for name in (*classes, *measured):
-        column, codes = columns[name].take(rows.kept), values.beyond_traits(missing)
-        data[name] = np.full(len(ids), "", object) if name in classes else np.full(len(ids), np.nan)
-        data[name][rows.kept] = (
-            values.levels(column, codes) if name in classes else _measure(column, codes, missing)
-        )
-        rows.drop(data[name] == "" if name in classes else np.isnan(data[name]), f"no value of {name}")
+    data, codes = {model.id: ids}, values.beyond_traits(missing)
+    for name in dams:
+        data[name] = values.identifiers(columns[name])
+        data[name][pd.Index(data[name]).isin([*UNKNOWN_DAM, *codes])] = ""
+    lost = {name: np.zeros(len(ids), bool) for name in traits}
+    for name, needed_by in (classes | measured).items():
+        column, is_class = columns[name].take(rows.kept), name not in measured
+        data[name] = np.full(len(ids), "", object) if is_class else np.full(len(ids), np.nan)
+        data[name][rows.kept] = values.levels(column, codes) if is_class else _measure(column, codes, missing)
+        lacking = (data[name] == "" if is_class else np.isnan(data[name])) & rows.kept
+        needed_by = needed_by | classes.get(name, set())
+        if len(needed_by) < len(traits) and lacking.any():
+            # The record keeps the traits that can do without this column.
+            has = {trait: np.zeros(len(ids), bool) for trait in traits}
+            for trait, (numbers, _) in code_traits().items():
+                has[trait][rows.kept] = ~np.isnan(numbers) & ~lost[trait][rows.kept]
+            others = np.any([has[trait] for trait in traits if trait not in needed_by], axis=0)
+            for trait in (trait for trait in traits if trait in needed_by):
+                rows.report(lacking & others & has[trait], f"left without its {trait}", f"no value of {name}")
+                lost[trait] |= lacking
+            lacking &= ~others
+        rows.drop(lacking, f"no value of {name}")
     if model.weight:
         for row in np.flatnonzero(rows.kept & (data[model.weight] < 0)):
             columns[model.weight].refuse(columns[model.weight].codes[row], "is a negative weight")
@@ -85,10 +101,11 @@ def read_records(
     log.warnings[:] = dict.fromkeys(log.warnings)
     frame = pd.DataFrame({name: column[rows.kept] for name, column in data.items()})
     for name in classes:
-        if all(_is_integer(level) for level in frame[name].unique()):
+        levels = frame[name].unique()
+        if (levels % 1 == 0).all() if name in measured else all(map(_is_integer, levels)):
             frame[name] = frame[name].astype(np.int64)
     for name, (codes_or_values, _) in coded.items():
-        frame[name] = codes_or_values
+        frame[name] = np.where(lost[name][rows.kept], np.nan, codes_or_values)
     categories = {name: labels for name, (_, labels) in coded.items() if labels}
     return Records(sheet.name, frame, categories, columns[extra].take(rows.kept) if extra else None)
 
@@ -105,10 +122,45 @@ class _Rows:
         self.kept &= ~rows
         if not self.kept.any():
             raise InputError(f"{self.sheet.name}: no record is left once those with {reason} are dropped")
+        self.report(rows, "dropped", reason, quiet)
+
+    def report(self, rows: np.ndarray, action: str, reason: str, quiet: bool = False) -> None:
         places = [f"{self.sheet.unit} {number}" for number in self.numbers[rows]]
-        self.log.found("record", self.ids[rows], "dropped", reason, places)
+        self.log.found("record", self.ids[rows], action, reason, places)
         if places and not quiet:
-            self.log.warnings.append(f"{self.sheet.name}: dropped for {reason}: {some(places)}.")
+            self.log.warnings.append(f"{self.sheet.name}: {action} for {reason}: {some(places)}.")
+
+
+def _columns_of(model: Model, sheet: Sheet) -> tuple[dict[str, set[str]], dict[str, set[str]], list[str]]:
+    """The columns of classes and of numbers, each with the traits that need it; and the columns of dams.
+
+    A name with a colon is an interaction unless a column has that very name. The pedigree has the dams
+    if no column is called so.
+    """
+    headers = [
+        cells for _, cells in headings(sheet) if find_column(sheet, cells, model.traits[0].name) is not None
+    ]
+    classes: dict[str, set[str]] = {}
+    measured = {
+        name: set(model.trait_names)
+        for name in (model.weight, model.regression and model.regression.column)
+        if isinstance(name, str)
+    }
+    dams = []
+    for role, name in model.effects:
+        whole = any(name.casefold() == cell.casefold() for cells in headers for cell in cells)
+        for k, part in enumerate([name] if whole or role == "maternal" else name.split(":")):
+            if role in ("random", "maternal") and part in (DAM, model.maternal):
+                in_records = part != DAM or any(
+                    find_column(sheet, cells, DAM) is not None for cells in headers
+                )
+                dams += [part] if in_records else []
+            elif part != model.id:
+                needs = measured if role == "covariate" and k == 0 else classes
+                needs.setdefault(part, set()).update(
+                    model.traits[a].name for a in model.traits_of(role, name)
+                )
+    return classes, measured, [name for name in dict.fromkeys(dams) if name not in classes]
 
 
 def _header(sheet: Sheet, names: list[str]) -> tuple[Row, dict[str, int]] | None:

@@ -20,6 +20,7 @@ from simlib.io.tables.columns import (
 )
 from simlib.io.tables.sheets import Sheet, Source, open_sheet
 
+BREEDING_VALUE_NAMES = ("ebv", "gebv", "breedingvalue", "bv", "dgv")  # never half of one, as a sire effect is
 _EBV_NAMES = ("ebv", "gebv", "breedingvalue", "bv", "solution", "blup", "dgv", "pta")
 
 
@@ -46,7 +47,7 @@ def read_animals(source: Source, log: Log, id: str, known: pd.Index) -> np.ndarr
 def read_ebv(
     source: Source, log: Log, id: str = "id", trait: str | None = None, renadd: Path | None = None
 ) -> pd.Series:
-    """EBV by identifier, from a table or from BLUPF90's solutions.
+    """EBV by identifier, from a table or from BLUPF90's solutions. The series is named by its heading.
 
     `trait` is a column of the table, a value of its column "trait", or BLUPF90's trait number.
     """
@@ -63,8 +64,9 @@ def read_ebv(
         ]
         if ebv and len(cells) > 1:
             top, has_header, wanted = (number, cells), True, {"id": (animal or [0])[0], "ebv": ebv[0]}
-            if (column := find_column(sheet, cells, "trait")) is not None:
-                wanted["trait"] = column
+            for name in ("trait", "effect") if cells[:3] == ["id", "trait", "ebv"] else ("trait",):
+                if (column := find_column(sheet, cells, name)) is not None:
+                    wanted[name] = column
             break
     else:
         if len(top[1]) != 2:
@@ -78,7 +80,10 @@ def read_ebv(
     if "trait" in columns:
         traits = values.identifiers(columns["trait"])
         rows &= traits == (trait or traits[0])
-    return _series(sheet, ids[rows], ebv_values[rows], trait)
+    if "effect" in columns and rows.any():  # our own table, whose first effect is the direct one
+        effects = values.identifiers(columns["effect"])
+        rows &= effects == effects[rows.argmax()]
+    return _series(sheet, ids[rows], ebv_values[rows], trait).rename(loose(top[1][wanted["ebv"]]))
 
 
 def _series(sheet: Sheet, ids: np.ndarray, ebv: np.ndarray, trait: str | None) -> pd.Series:
@@ -87,7 +92,7 @@ def _series(sheet: Sheet, ids: np.ndarray, ebv: np.ndarray, trait: str | None) -
         raise InputError(f"{sheet.name} has no breeding values" + (f" for trait {trait}" if trait else ""))
     if (again := table["id"].duplicated()).any():
         raise InputError(f"{sheet.name} has several values for animal {some(table['id'][again].unique())}")
-    return table.set_index("id")["ebv"]
+    return table.set_index("id")["ebv"].rename("solution")
 
 
 def _solutions(sheet: Sheet, log: Log, trait: str, renadd: Path | None) -> pd.Series:

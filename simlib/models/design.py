@@ -1,212 +1,186 @@
-"""From records and a model to incidence matrices."""
+"""From records and a model to the equations: which unknowns there are, and which records they enter."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.linalg import lapack
 
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
-from simlib.jit import fast_kernel
-from simlib.models.spec import Model
+from simlib.models import pooling
+from simlib.models.coding import Classes, classes_of, incidence, parts_of, with_dams
+from simlib.models.fixed import Effect, FixedEffects
+from simlib.models.spec import GROUPS, Model, pooled_name
+from simlib.models.terms import DIRECT, Column, Term, animal_rows, genetic_term, random_term
+from simlib.numerics.product import scale_rows
 
 MAX_RECORDS = 20_000_000
-MAX_CROSSED_LEVELS = 20_000  # fixed levels outside the largest class; their rank needs a dense matrix
+MEAN = "mean"
+_FAR_ORIGIN = 20  # SD; further from zero, a line's intercept and slope are too alike to estimate
 
 
-def levels_of(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """Codes and text labels of a class column. Labels are sorted, as numbers if they all are numbers."""
-    codes, found = pd.factorize(column.astype(str), sort=True)
-    if (codes < 0).any():
-        raise InputError(f"column {column.name!r} has missing values")
-    numbers = pd.to_numeric(found.to_numpy(), errors="coerce")
-    order = np.arange(len(found)) if np.isnan(numbers).any() else np.argsort(numbers, kind="stable")
-    return np.argsort(order)[codes], pd.Index(found[order])
-
-
-def incidence(codes: np.ndarray, levels: int) -> sp.csr_array:
-    """Records by levels, with a 1 at each record's level; a negative code gives an empty row."""
-    known = codes >= 0
-    starts = np.concatenate([[0], np.cumsum(known)])
-    return sp.csr_array((np.ones(starts[-1]), codes[known], starts), (len(codes), levels))
-
-
-@dataclass(frozen=True, eq=False)
-class FixedEffects:
-    """X with every level: classes (or a mean, if there is none), covariates, unknown-parent groups.
-
-    `labels` has the columns effect, level and is_class, with one row per column of X.
-    """
-
-    matrix: sp.csr_array
-    labels: pd.DataFrame
-
-    @classmethod
-    def of(cls, records: pd.DataFrame, model: Model, groups: pd.DataFrame | None = None) -> "FixedEffects":
-        """`groups` holds each record's share of each unknown-parent group."""
-        blocks, labels = [], []
-        for name in model.fixed:
-            codes, levels = levels_of(records[name])
-            blocks.append(incidence(codes, len(levels)))
-            labels += [(name, level, True) for level in levels]
-        if not model.fixed:
-            blocks.append(incidence(np.zeros(len(records), int), 1))
-            labels.append(("mean", "", True))
-        for name in model.covariates:
-            blocks.append(sp.csr_array(records[[name]].to_numpy(float)))
-            labels.append((name, "", False))
-        if groups is not None and groups.shape[1]:
-            blocks.append(sp.csr_array(groups.to_numpy()))
-            labels += [("unknown_parent_group", name, False) for name in groups.columns]
-        return cls(
-            sp.hstack(blocks, format="csr"), pd.DataFrame(labels, columns=["effect", "level", "is_class"])
-        )
-
-    def estimable(self, rows: np.ndarray) -> np.ndarray:
-        """A full-rank set of columns for the marked records. The others are set to zero.
-
-        The first class keeps all its levels, and each later class loses its first.
-        """
-        x = self.matrix[rows]
-        cross = sp.csr_array(x.T @ x)
-        size = cross.diagonal()
-        keep = size > 0
-        classes = self.labels[keep & self.labels["is_class"]].groupby("effect", sort=False).groups
-        members = [np.asarray(columns) for columns in classes.values()]
-        keep[[columns[0] for columns in members[1:]]] = False
-        absorbed = max((columns[keep[columns]] for columns in members), key=len)
-        rest = np.setdiff1d(np.flatnonzero(keep), absorbed)
-        if len(rest) > MAX_CROSSED_LEVELS:
-            raise InputError(
-                f"the fixed classes other than the largest have {len(rest):,} levels, and the limit is "
-                f"{MAX_CROSSED_LEVELS:,}: fit one of them as random"
-            )
-        if len(rest):
-            link = cross[absorbed][:, rest]
-            reduced = cross[rest][:, rest] - link.T @ sp.diags_array(1 / size[absorbed]) @ link
-            reduced = reduced.toarray() / np.sqrt(np.outer(size[rest], size[rest]))
-            tolerance = 1e-11
-            _, pivots, rank, _ = lapack.dpstrf(reduced, tol=tolerance)
-            keep[rest[pivots[rank if reduced.diagonal().max() > tolerance else 0 :] - 1]] = False
-        return keep
-
-    def average_rows(self, records: pd.DataFrame) -> tuple[sp.csr_array, sp.csr_array]:
-        """X for other records, as two factors (A, B) with X = A @ B. An unseen level counts as average."""
-        mean = np.asarray(self.matrix.mean(axis=0)).ravel()
-        left, right = [], []
-        for effect, columns in self.labels.groupby("effect", sort=False).groups.items():
-            own = incidence(np.asarray(columns), len(mean))
-            if effect not in records:
-                block = np.ones((len(records), 1)) if effect == "mean" else np.zeros((len(records), 1))
-                left.append(sp.csr_array(block))
-                right.append(own[:1])
-            elif self.labels["is_class"][columns[0]]:
-                codes = pd.Index(self.labels["level"][columns]).get_indexer(records[effect].astype(str))
-                left.append(incidence(codes + 1, len(columns) + 1))
-                right += [sp.csr_array(mean[None, columns]) @ own, own]
-            else:
-                left.append(sp.csr_array(records[[effect]].to_numpy(float)))
-                right.append(own)
-        return sp.hstack(left, format="csr"), sp.vstack(right, format="csr")
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """A random effect: its levels, each record's level, and the number of levels in earlier terms."""
-
-    name: str
-    levels: pd.Index
-    codes: np.ndarray
-    offset: int
-
-    @property
-    def nodes(self) -> slice:
-        """Its place among all levels of the model."""
-        return slice(self.offset, self.offset + len(self.levels))
-
-
-@dataclass(frozen=True, eq=False)
 class Design:
-    """The records that carry information, and the terms that explain them.
+    """The records that carry information, and the effects that explain them.
+
+    The equations are each trait's fixed effects, and then each term's.
 
     Attributes
     ----------
-    y, weights
-        Records by traits, with NaN for missing; and the divisor of each record's residual variance.
-    estimable
-        Fixed levels by traits: those that are not set to zero.
-    terms
-        The genetic effect first. Levels are numbered through the fixed effects and then these terms.
+    model
+        With all that was left to the data settled, so that a fit of fewer records can have the same one.
+    records, y, recorded, weights, animals
+        The records; their traits, with NaN where `recorded` is false; the divisor of each record's
+        residual variance; and its animal's row in the pedigree.
+    fixed, fixed_equations
+        For each trait.
+    terms, genetic
+        All terms that have a covariance matrix, and the genetic one among them.
+    trends
+        By pooled term and trait: the levels' covariates that carry the mean of their prior.
     """
 
-    y: np.ndarray
-    weights: np.ndarray
-    pedigree: Pedigree
-    fixed: FixedEffects
-    estimable: np.ndarray
-    terms: tuple[Term, ...]
+    def __init__(self, dataset: Dataset, model: Model) -> None:
+        model.check()
+        self.pedigree, self.categories = animals_of(dataset, model), dataset.categories
+        records, self.weights = _informative(dataset.records, model)
+        self.records = with_dams(records, self.pedigree, model)
+        self.y = self.records[model.trait_names].to_numpy(float)
+        self.recorded = ~np.isnan(self.y)
+        everyone = np.ones(len(self.y), bool)
+        self.animals = animal_rows(pd.Index(self.pedigree.ids), self.records[model.id], everyone)
+        self.model = model = _with_span(model, self.records)
+        if model.pooled is None:
+            self.model = model = replace(model, pooled=self._small_classes())
 
-    @classmethod
-    def of(cls, dataset: Dataset, model: Model) -> "Design":
-        """Leave out records without any trait or with zero weight, and code the rest."""
-        names = [trait.name for trait in model.traits]
-        pedigree = animals_of(dataset, model)
-        records, weights = _weighted(dataset.records[dataset.records[names].notna().any(axis=1)], model)
-        y = records[names].to_numpy(float)
-        for name, values in zip(names, y.T, strict=True):
-            if len(np.unique(values[~np.isnan(values)])) < 2:
-                raise InputError(
-                    f"trait {name!r} does not vary among the {len(records):,} records to be fitted"
-                )
-        ids = pd.Index(pedigree.ids)
-        animals = ids.get_indexer(records[model.id])
-        if (animals < 0).any():
-            raise InputError(f"animal {records[model.id].iloc[animals.argmin()]!r} is not in the pedigree")
-        groups = (
-            pd.DataFrame(pedigree.group_shares[animals], columns=pedigree.groups) if pedigree.groups else None
-        )
-        fixed = FixedEffects.of(records, model, groups)
-        terms = [Term("genetic", ids, animals, len(fixed.labels))]
-        for name in model.random:
-            codes, levels = levels_of(records[name])
-            terms.append(Term(name, levels, codes, terms[-1].nodes.stop))
-        estimable = np.column_stack([fixed.estimable(~np.isnan(values)) for values in y.T])
-        return cls(y, weights, pedigree, fixed, estimable, tuple(terms))
+        genetic = genetic_term(self.records, self.recorded, self.pedigree, model)
+        terms = [genetic, *(random_term(self.records, self.recorded, name, model) for name in model.random)]
+        self.trends: dict[tuple[str, int], np.ndarray] = {}
+        terms += [self._pooled_term(name, genetic) for name in model.pooled or ()]
+        self.fixed = [FixedEffects(self._fixed_effects(a, genetic, terms)) for a in range(self.traits)]
+
+        edges = np.cumsum([0, *(fixed.basis.shape[1] for fixed in self.fixed)]).tolist()
+        self.fixed_equations = [slice(*pair) for pair in pairwise(edges)]
+        self.size = self.fixed_size = edges[-1]
+        self.terms: list[Term] = []
+        for term in terms:
+            self.terms.append(replace(term, offset=self.size))
+            self.size = self.terms[-1].equations.stop
+        self.genetic = next(term for term in self.terms if term.kind == "genetic")
 
     @property
     def traits(self) -> int:
-        """How many."""
         return self.y.shape[1]
 
-    @property
-    def levels(self) -> int:
-        """Levels of all effects. Each has one equation per trait."""
-        return self.terms[-1].nodes.stop
+    @cached_property
+    def by_trait(self) -> list[sp.csr_array]:
+        """For each trait, the records by the equations."""
+        matrices = []
+        for a, (fixed, equations) in enumerate(zip(self.fixed, self.fixed_equations, strict=True)):
+            parts = [(fixed.basis, np.arange(equations.start, equations.stop))]
+            for term in self.terms:
+                own = [(k, column) for k, column in enumerate(term.columns) if column.trait == a]
+                parts += [(column.incidence, term.equations_of(k)) for k, column in own]
+            placed = [place(matrix, columns, self.size) for matrix, columns in parts]
+            matrices.append(sp.csr_array(sum(placed[1:], placed[0])))
+        return matrices
 
-    def scale_terms(self, matrices: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Multiply the traits of each level by its term's matrix. x is equations by columns.
+    def is_pooled(self, name: str, trait: int) -> bool:
+        """BayesA has no terms for one trait alone, so it pools a class for both."""
+        model = self.model
+        wanted = model.traits[trait].is_categorical or model.method == "bayesa"
+        return wanted and name in (model.pooled or ()) and trait in model.traits_of("fixed", name)
 
-        `matrices` is (terms, traits, traits), or has a last axis with one set for each column.
+    def scale_terms(self, matrices: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+        """Multiply each level's rows of x by its term's matrix. x is equations by columns.
+
+        A matrix may have a last axis, with one for each column.
         """
-        by_level = x.reshape(self.levels, self.traits, -1)
-        out, fixed = np.zeros(by_level.shape), self.terms[0].offset
-        out[:fixed] = by_level[:fixed]
-        for term, matrix in zip(self.terms, matrices, strict=False):
-            each = np.empty((self.traits, *by_level.shape[1:]))
-            each[:] = matrix.reshape(self.traits, self.traits, -1)
-            _scale(each, np.ascontiguousarray(by_level[term.nodes]), out[term.nodes])
-        return out.reshape(x.shape)
+        x, out = np.ascontiguousarray(x), np.zeros(x.shape)
+        out[: self.fixed_size] = x[: self.fixed_size]
+        for term in self.terms:
+            scale_rows(matrices[term.name], term.by_level(x), add_to=term.by_level(out))
+        return out
 
-    def genetic_values(self, theta: np.ndarray) -> np.ndarray:
-        """The genetic term with its unknown-parent groups, from solutions with one row per level."""
-        values, groups = theta[self.terms[0].nodes], len(self.pedigree.groups)
-        if not groups:
-            return values
-        end = self.terms[0].offset
-        return values + np.tensordot(self.pedigree.group_shares, theta[end - groups : end], 1)
+    def _classes(self, name: str, traits: list[int]) -> Classes:
+        return classes_of(self.records, parts_of(name, self.records), self.recorded[:, traits].any(axis=1))
+
+    def _small_classes(self) -> tuple[str, ...]:
+        """Those whose levels are small, or that the user gave a variance or a prior."""
+        model, pooled = self.model, []
+        given = model.variances.keys() | model.priors.keys()
+        for name in model.fixed:
+            traits = [a for a in model.traits_of("fixed", name) if a in model.categorical]
+            if any(
+                pooled_name(name, model.random) in given
+                or pooling.has_small_levels(self._classes(name, [a]), self.y[:, a])
+                for a in traits
+            ):
+                pooled.append(name)
+        shares = self.pedigree.group_shares[self.animals]
+        small = (GROUPS in given or pooling.has_small_group(shares, self.y[:, a]) for a in model.categorical)
+        return (*pooled, GROUPS) if self.pedigree.groups and any(small) else tuple(pooled)
+
+    def _pooled_term(self, name: str, genetic: Term) -> Term:
+        traits = [a for a in range(self.traits) if self.is_pooled(name, a)]
+        if name == GROUPS:
+            columns = [self._group_column(column) for column in genetic.columns if column.trait in traits]
+            return Term(name, "pooled", pd.Index(self.pedigree.groups), tuple(columns), name)
+        codes, levels = self._classes(name, traits)
+        label, columns = pooled_name(name, self.model.random), []
+        for a in traits:
+            own = Classes(np.where(self.recorded[:, a], codes, -1), levels)
+            columns.append(Column(a, DIRECT, incidence(own.codes, len(levels))))
+            cases = self.y[:, a] if a in self.model.categorical else self.y[:, self.model.categorical[0]]
+            self.trends[label, a] = pooling.trend_covariates(own, self.animals, self.pedigree, cases)
+        return Term(label, "pooled", levels, tuple(columns), name)
+
+    def _group_column(self, column: Column) -> Column:
+        return column._replace(incidence=column.incidence @ sp.csr_array(self.pedigree.group_shares))
+
+    def _fixed_effects(self, a: int, genetic: Term, terms: list[Term]) -> list[Effect]:
+        model, records, rows = self.model, self.records, self.recorded[:, a]
+        names = [
+            name
+            for name in model.fixed
+            if a in model.traits_of("fixed", name) and not self.is_pooled(name, a)
+        ]
+        effects = [Effect.of_classes(name, self._classes(name, [a])) for name in names]
+        effects = effects or [Effect.of_classes(MEAN, classes_of(records, [], rows))]
+        for name in (name for name in model.covariates if a in model.traits_of("covariate", name)):
+            covariate, *nest = parts_of(name, records)
+            centred = any(set(nest) <= set(parts_of(other, records)) for other in names) or not nest
+            values = records[covariate].to_numpy(float)
+            effects.append(Effect.of_slopes(name, classes_of(records, nest, rows), values, centred))
+        if self.pedigree.groups and not self.is_pooled(GROUPS, a):
+            for column in (column for column in genetic.columns if column.trait == a):
+                matrix = self._group_column(column).incidence
+                effects.append(Effect(group_effect(column), pd.Index(self.pedigree.groups), matrix))
+        for term in terms:
+            if (trend := self.trends.get((term.name, a))) is not None and trend.size:
+                members = next(column.incidence for column in term.columns if column.trait == a)
+                levels = pd.Index(np.arange(trend.shape[1]).astype(str))
+                effects.append(
+                    Effect(trend_effect(term), levels, members @ sp.csr_array(trend), is_shown=False)
+                )
+        return effects
+
+
+def group_effect(column: Column) -> str:
+    """The name of the unknown-parent groups' effect on a genetic column."""
+    return GROUPS if column.effect == DIRECT else f"{GROUPS}_{column.effect}"
+
+
+def trend_effect(term: Term) -> str:
+    return f"trend of {term.name}"
+
+
+def place(matrix: sp.csr_array, columns: np.ndarray, size: int) -> sp.csr_array:
+    """The matrix with its columns moved to these among `size`."""
+    return sp.csr_array((matrix.data, columns[matrix.indices], matrix.indptr), (matrix.shape[0], size))
 
 
 def animals_of(dataset: Dataset, model: Model) -> Pedigree:
@@ -219,10 +193,14 @@ def animals_of(dataset: Dataset, model: Model) -> Pedigree:
     )
 
 
-def _weighted(records: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, np.ndarray]:
-    """A weight divides the residual variance; with a categorical trait it counts identical records."""
+def _informative(records: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, np.ndarray]:
+    """The records that have a trait and a weight, and their weights.
+
+    A weight divides the residual variance. With a categorical trait it counts identical records.
+    """
+    records = records[records[model.trait_names].notna().any(axis=1)]
     weights = np.ones(len(records)) if model.weight is None else records[model.weight].to_numpy(float)
-    counted = any(trait.kind != "linear" for trait in model.traits)
+    counted = bool(model.categorical)
     wrong = ~np.isfinite(weights) | (weights < 0) | (counted & (weights != np.round(weights)))
     if wrong.any():
         rule = "a whole number, since it counts records of a categorical trait" if counted else "0 or more"
@@ -232,13 +210,25 @@ def _weighted(records: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, np.nda
     if copies.sum() > MAX_RECORDS:
         raise InputError(f"there are {copies.sum():,.0f} records, and the limit is {MAX_RECORDS:,}")
     rows = np.repeat(np.arange(len(records)), copies.astype(int))
-    return records.iloc[rows], np.ones(len(rows)) if counted else weights[rows]
+    records = records.iloc[rows]
+    for name in model.trait_names:
+        if records[name].nunique() < 2:
+            raise InputError(f"trait {name!r} does not vary among the {len(records):,} records to be fitted")
+    return records, np.ones(len(rows)) if counted else weights[rows]
 
 
-@fast_kernel
-def _scale(matrices: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    for a in range(x.shape[1]):
-        for b in range(x.shape[1]):
-            for level in range(len(x)):
-                for c in range(x.shape[2]):
-                    out[level, a, c] += matrices[a, b, c] * x[level, b, c]
+def _with_span(model: Model, records: pd.DataFrame) -> Model:
+    regression = model.regression
+    if regression is None or regression.span is not None:
+        return model
+    x = records[regression.column]
+    if x.nunique() <= (regression.order or 1):
+        raise InputError(
+            f"{regression.column} has {x.nunique()} different values, too few for this regression"
+        )
+    if regression.order is None and abs(x.mean()) > _FAR_ORIGIN * x.std():
+        raise InputError(
+            f"{regression.column} lies far from 0, where the intercepts of its regression would be. "
+            f"Centre it, or say --regression {regression.column}:1"
+        )
+    return replace(model, regression=replace(regression, span=(float(x.min()), float(x.max()))))

@@ -1,17 +1,31 @@
 """What every method returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from simlib.models.spec import Covariance
+from simlib.models.prediction import Predictor
+from simlib.models.spec import Covariance, Model
+
+
+class Interval(NamedTuple):
+    """An estimate with its 95% limits and standard error. A value that was held has neither.
+
+    The status "on a bound" says where the likelihood is highest. A prior keeps the estimate itself inside.
+    """
+
+    estimate: float
+    lower: float = np.nan
+    upper: float = np.nan
+    se: float = np.nan
+    status: Literal["", "on a bound", "not identified"] = ""
 
 
 @dataclass(frozen=True, eq=False)
 class FocalDraws:
-    """Posterior draws of the focal animals' breeding values, for the first trait.
+    """Posterior draws of the focal animals' breeding values, for one trait or the index.
 
     Attributes
     ----------
@@ -37,40 +51,47 @@ class Fit:
 
     Attributes
     ----------
+    model
+        With all that was left to the data settled.
     breeding_values
-        id, trait, ebv, sd, reliability, inbreeding, probability: one row per trait and animal, trait by
-        trait, in the pedigree's order. sd and reliability are NaN if they were not asked for.
+        id, trait, ebv, sd, reliability, inbreeding, probability, effect: all animals in the pedigree's
+        order, for each trait and effect in turn. sd and reliability are NaN if they were not asked for.
+    ebv, genetic_variances
+        Animals by traits, and then the index if there is one: the direct effect, or a regression's first
+        coefficient. And the variance of each of those columns in the base population.
     variances
-        trait, component, estimate, lower, upper, scale. Fixed values have no interval.
+        trait, component, estimate, lower, upper, scale, se, status.
     effects
         trait, effect, level, estimate, sd: fixed effects, thresholds and independent random effects.
+    statistics
+        Of the fit as a whole, such as its log likelihood and the route that solved it.
     covariances
         The estimate of each component, in the form that `Model.variances` takes.
     notes
-        What a reader must know, in sentences: priors, category order, levels set to zero, approximations.
-    predict
-        Records to their expected value (records by traits); for a categorical trait, the probability of
-        lying above the lowest category. Levels that the fit has not seen count as average.
+        What a reader must know, in sentences: priors, levels set to zero, bounds, approximations.
     focal
-        Present if focal animals were given.
+        One for each column of `ebv`, if focal animals were given.
     diagnostics, traces
         Samplers only: one row per parameter, and each parameter's draws (chains by draws).
     markers
         Marker models only: trait, snp, effect, sd.
     """
 
+    model: Model
     breeding_values: pd.DataFrame
+    ebv: np.ndarray
+    genetic_variances: list[Interval]
     variances: pd.DataFrame
     effects: pd.DataFrame
     covariances: dict[str, Covariance]
     notes: list[str]
-    predict: Callable[[pd.DataFrame], np.ndarray]
-    focal: FocalDraws | None = None
+    predictor: Predictor
+    statistics: dict[str, float | str] = field(default_factory=dict)
+    focal: list[FocalDraws] = field(default_factory=list)
     diagnostics: pd.DataFrame | None = None
     traces: dict[str, np.ndarray] = field(default_factory=dict)
     markers: pd.DataFrame | None = None
 
-    @property
-    def ebv(self) -> np.ndarray:
-        """Animals by traits."""
-        return self.breeding_values["ebv"].to_numpy().reshape(self.breeding_values["trait"].nunique(), -1).T
+    def predict(self, records: pd.DataFrame) -> np.ndarray:
+        """Expected values, records by traits; for a categorical trait, of lying above the lowest category."""
+        return self.predictor.predict(records)

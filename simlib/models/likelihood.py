@@ -1,198 +1,207 @@
-"""Records as Gaussian sites: fixed for a linear trait, updated by expectation propagation for a category."""
+"""The records, and the Gaussian pseudo-records that stand for them in the equations.
 
+Records are grouped by the traits that they have. Within a group, the linear traits are Gaussian, and the
+liabilities are taken given them (equation 3 of docs/derivations.md).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import log_ndtr, ndtri
+from scipy.special import ndtri
 
-from simlib.models.design import Design, incidence
+from simlib.models.coding import incidence
+from simlib.models.design import Design, place
 from simlib.models.parameters import Values
+from simlib.models.spec import RESIDUAL
+from simlib.numerics import blocks
 
 ALIKE_PRIOR_SD = 2.0  # in residual SD, for a fixed level whose records all lie in one extreme category
-_MIN_PRECISION = 1e-10
+
+
+class Pattern(NamedTuple):
+    """The records that have the same traits. `y` holds their linear ones, and `category` the others."""
+
+    rows: np.ndarray
+    linear: np.ndarray
+    categorical: np.ndarray
+    y: np.ndarray
+    category: np.ndarray
+
+    def given_linear(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The precision of the linear residuals, the liabilities' regression on them, and what is left.
+
+        `residual` may have batch axes.
+        """
+
+        def part(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return residual[..., rows[:, None], columns]
+
+        precision, across = np.linalg.inv(part(self.linear, self.linear)), part(self.categorical, self.linear)
+        regression = across @ precision
+        return precision, regression, part(self.categorical, self.categorical) - regression @ across.mT
+
+    def liabilities(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A map and an offset: the liabilities' means given the linear traits are map @ eta + offset."""
+        regression, traits = self.given_linear(residual)[1], np.eye(len(residual))
+        return traits[self.categorical] - regression @ traits[self.linear], self.y @ regression.T
 
 
 class Sites(NamedTuple):
-    """Each categorical record as an observation `value` of its expected liability, with a precision."""
+    """A pattern's categories as Gaussian observations of the liabilities' means: one stack of each."""
 
     precision: np.ndarray
     value: np.ndarray
 
 
-class Observations(NamedTuple):
-    """Gaussian pseudo-records, with one row per record and trait.
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Gaussian pseudo-records, with one row for each record and trait.
 
-    `blocks` holds each record's precision matrix T. T = root @ root', `dual` is the inverse of root'
-    where a trait is recorded, and `whitened` is root' times the pseudo-records.
+    `roots` holds a root of each record's precision matrix T, and `whitened` is its transpose times the
+    pseudo-records. `log_constant` is the log of the linear traits' normalising constant.
     """
 
-    blocks: np.ndarray
-    precision: sp.csr_array
-    root: sp.csr_array
-    dual: sp.csr_array
+    roots: np.ndarray
     whitened: np.ndarray
+    log_constant: float
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """Each record's T."""
+        return blocks.product(self.roots, self.roots.mT)
+
+    @cached_property
+    def precision(self) -> sp.csr_array:
+        return blocks.block_diagonal(self.blocks)
+
+    @cached_property
+    def root(self) -> sp.csr_array:
+        return blocks.block_diagonal(self.roots)
+
+    @cached_property
+    def noise_root(self) -> sp.csr_array:
+        """A root of the pseudo-records' covariance: the inverse of `root` transposed, where recorded."""
+        absent = (np.diagonal(self.roots, axis1=1, axis2=2) == 0)[:, None] * np.eye(self.roots.shape[1])
+        return blocks.block_diagonal(blocks.inverse(self.roots.mT + absent) - absent)
+
+    def pull(self, eta: np.ndarray) -> np.ndarray:
+        """T (y - eta): the weighted residuals about expected values."""
+        return self.root @ (self.whitened - self.root.T @ eta)
 
 
 class Likelihood:
-    """The records of one or two traits.
+    """After the records come prior pseudo-records: one for each fixed level that a flat prior cannot hold.
 
-    With two, a record is split into the `other` (linear) trait alone, and the `main` trait given it.
-    After the records come `alike`: one prior pseudo-record for each fixed level that needs one.
+    Attributes
+    ----------
+    w
+        The rows (record * traits + trait) by the equations.
+    alike_levels
+        The names of those levels, whose records all lie in one extreme category.
+    flat_levels
+        By categorical trait: how many of its fixed effects have no prior.
+    above_lowest
+        By categorical trait: the probit of the share of records above the lowest category.
     """
 
-    def __init__(self, design: Design, categorical: int | None) -> None:
-        self.design, self.is_categorical = design, categorical is not None
-        self.main = categorical or 0
-        self.other = 1 - self.main if design.traits == 2 else None
-        self.recorded = np.flatnonzero(~np.isnan(design.y[:, self.main]))
-        self.y = design.y[self.recorded, self.main]
-        self.y_other = np.full(len(design.y), np.nan) if self.other is None else design.y[:, self.other]
-        self.paired = ~np.isnan(self.y_other[self.recorded])
-        self.categories, self.category = np.empty(0), np.zeros(len(self.y), int)
-        self.alike = sp.csr_array((0, len(design.fixed.labels)))
+    def __init__(self, design: Design) -> None:
+        self.design, categorical = design, design.model.categorical
+        self.category = np.zeros(design.y.shape, np.int64)
+        for a in categorical:
+            rows = design.recorded[:, a]
+            self.category[rows, a] = np.unique(design.y[rows, a], return_inverse=True)[1]
+        self.above_lowest = {
+            a: ndtri(np.mean(self.category[design.recorded[:, a], a] > 0)) for a in categorical
+        }
+        self.patterns = _patterns(design, self.category)
+
         self.alike_levels: list[str] = []
-        if self.is_categorical:
-            self.categories, self.category = np.unique(self.y, return_inverse=True)
-            self.alike, self.alike_levels = self._alike_levels()
+        self.flat_levels: dict[int, int] = {}
+        self._alike_traits = np.empty(0, int)
+        priors: list[sp.csr_array] = []
+        for a in categorical:
+            means, names = self._alike(a)
+            self.flat_levels[a] = max(design.fixed[a].basis.shape[1] - len(names), 0)
+            self.alike_levels += (
+                names if len(categorical) == 1 else [f"{n} of {design.model.traits[a].name}" for n in names]
+            )
+            self._alike_traits = np.append(self._alike_traits, np.full(len(names), a))
+            priors.append(place(means, np.arange(design.size)[design.fixed_equations[a]], design.size))
+        n, t = design.y.shape
+        self.rows = n + len(self._alike_traits)
+        targets = [np.arange(n) * t + a for a in range(t)] + [
+            np.arange(n, self.rows) * t + self._alike_traits
+        ]
+        placing = incidence(np.concatenate(targets), self.rows * t).T
+        self.w = sp.csr_array(placing @ sp.vstack([*design.by_trait, *priors], format="csr"))
 
-    def first_sites(self, values: Values) -> Sites:
-        """Sites for records that are known only through the overall incidence."""
-        if not self.is_categorical:
-            return Sites(np.empty(0), np.empty(0))
-        variance = values.covariances[:-1, self.main, self.main].sum()
-        mean = self._typical() * np.sqrt(variance + values.covariances[-1, self.main, self.main])
-        return self._match(values, np.full(len(self.y), mean), np.full(len(self.y), variance))[0]
-
-    def observations(self, values: Values, sites: Sites) -> Observations:
+    def observations(self, values: Values, sites: list[Sites]) -> Observations:
         """The Gaussian model that stands for the records."""
-        design, main, other, rows = self.design, self.main, self.other, self.recorded
-        n, t = len(design.y) + self.alike.shape[0], design.traits
-        root, dual, whitened = np.zeros((n, t, t)), np.zeros((n, t, t)), np.zeros((n, t))
-        residual = values.covariances[-1]
-        slope, variance = self._given_other(residual)
-        precision, value = sites if self.is_categorical else (design.weights[rows] / variance, self.y)
-        root[rows, main, main] = np.sqrt(precision)
-        whitened[rows, main] = np.sqrt(precision) * (value - slope * np.nan_to_num(self.y_other[rows]))
-        if self.alike_levels:
-            root[len(design.y) :, main, main] = 1 / (ALIKE_PRIOR_SD * np.sqrt(residual[main, main]))
-            whitened[len(design.y) :, main] = self._typical() / ALIKE_PRIOR_SD
-        if other is not None:
-            known = np.flatnonzero(~np.isnan(self.y_other))
-            root[known, other, other] = np.sqrt(design.weights[known] / residual[other, other])
-            whitened[known, other] = root[known, other, other] * self.y_other[known]
-            root[rows, other, main] = -slope * root[rows, main, main]
-        for a in range(t):
-            np.divide(1, root[:, a, a], out=dual[:, a, a], where=root[:, a, a] > 0)
-        if other is not None:
-            dual[rows, main, other] = slope * dual[rows, other, other]
-        blocks = np.einsum("iac,ibc->iab", root, root)
-        weight, half, inverse_half = map(_block_diagonal, (blocks, root, dual))
-        return Observations(blocks, weight, half, inverse_half, whitened.ravel())
-
-    def update(
-        self, values: Values, sites: Sites, mean: np.ndarray, covariance: np.ndarray
-    ) -> tuple[Sites, np.ndarray]:
-        """One parallel EP update from each record's marginal. Also gives the thresholds' score."""
-        if not self.is_categorical:
-            return sites, np.zeros(1)
-        return self._match(values, *self._cavities(values, sites, mean, covariance))
-
-    def skewness(self, values: Values, sites: Sites, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        """Of each categorical record's expected liability, under its cavity and its true likelihood."""
-        centre, variance = self._cavities(values, sites, mean, covariance)
-        sd, (first, second, third), _ = self._tilted(values, centre, variance)
-        spread = variance * (1 + variance * (second - first**2) / sd**2)
-        return (variance / sd) ** 3 * (third - 3 * first * second + 2 * first**3) / spread**1.5
-
-    def liabilities(self, values: Values, eta: np.ndarray) -> np.ndarray:
-        """The main trait's expected value given the other's, for (records, traits, columns)."""
-        change = eta[self.recorded, self.main]
-        if self.other is not None:
-            change -= self._given_other(values.covariances[-1])[0][:, None] * eta[self.recorded, self.other]
-        return change
-
-    def _cavities(
-        self, values: Values, sites: Sites, mean: np.ndarray, covariance: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Mean and variance of each record's expected liability, without the record itself."""
-        slope, _ = self._given_other(values.covariances[-1])
-        centre = self.liabilities(values, mean[:, :, None])[:, 0] + slope * np.nan_to_num(
-            self.y_other[self.recorded]
+        design, residual = self.design, values.covariances[RESIDUAL]
+        roots, whitened = (
+            np.zeros((self.rows, design.traits, design.traits)),
+            np.zeros((self.rows, design.traits)),
         )
-        across = self.liabilities(values, covariance)
-        variance = across[:, self.main] - (0 if self.other is None else slope * across[:, self.other])
-        cavity = variance / np.maximum(1 - sites.precision * variance, 1e-6)
-        return centre - cavity * sites.precision * (sites.value - centre), cavity
+        log_constant = 0.0
+        for pattern, site in zip(self.patterns, sites, strict=True):
+            rows, linear, categorical = pattern.rows, pattern.linear, pattern.categorical
+            if len(linear):
+                root, weights = (
+                    np.linalg.cholesky(pattern.given_linear(residual)[0]),
+                    np.sqrt(design.weights[rows]),
+                )
+                roots[np.ix_(rows, linear, linear)] = weights[:, None, None] * root
+                whitened[np.ix_(rows, linear)] = weights[:, None] * (pattern.y @ root)
+                log_constant += len(rows) * np.log(np.diag(root) / np.sqrt(2 * np.pi)).sum()
+                log_constant += len(linear) * np.log(weights).sum()
+            if len(categorical):
+                (mapping, offset), root = pattern.liabilities(residual), blocks.cholesky(site.precision)
+                roots[np.ix_(rows, np.arange(design.traits), categorical)] = blocks.product(mapping.T, root)
+                whitened[np.ix_(rows, categorical)] = blocks.product(root.mT, site.value - offset[..., None])[
+                    ..., 0
+                ]
+        rows, traits = np.arange(len(design.y), self.rows), self._alike_traits
+        roots[rows, traits, traits] = 1 / (ALIKE_PRIOR_SD * np.sqrt(residual[traits, traits]))
+        whitened[rows, traits] = [self.above_lowest[a] / ALIKE_PRIOR_SD for a in traits]
+        log_constant += np.log(roots[rows, traits, traits] / np.sqrt(2 * np.pi)).sum()
+        return Observations(roots, whitened.ravel(), log_constant)
 
-    def _given_other(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each record's regression on the other trait's residual, and the variance that is left."""
-        if self.other is None:
-            return np.zeros(len(self.y)), np.full(len(self.y), residual[0, 0])
-        slope = self.paired * (residual[0, 1] / residual[self.other, self.other])
-        return slope, residual[self.main, self.main] - slope * residual[0, 1]
-
-    def _tilted(
-        self, values: Values, mean: np.ndarray, variance: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-        """For each cavity, the liability's SD and the first three derivatives of the record's probability in
-        the standardised mean, over that probability; and the thresholds' score.
-        """
-        sd = np.sqrt(variance + self._given_other(values.covariances[-1])[1])
-        edges = np.concatenate([[-np.inf], values.thresholds, [np.inf]])
-        low, high = (edges[self.category] - mean) / sd, (edges[self.category + 1] - mean) / sd
-        at_low, at_high = _edge_densities(low, high)
-        low, high = np.where(np.isinf(low), 0, low), np.where(np.isinf(high), 0, high)
-        derivatives = [
-            at_low - at_high,
-            low * at_low - high * at_high,
-            (low**2 - 1) * at_low - (high**2 - 1) * at_high,
-        ]
-        pull = np.bincount(self.category + 1, at_high / sd, len(edges))
-        pull -= np.bincount(self.category, at_low / sd, len(edges))
-        return sd, derivatives, pull[1:-1]
-
-    def _match(self, values: Values, mean: np.ndarray, variance: np.ndarray) -> tuple[Sites, np.ndarray]:
-        """The sites that give these cavities the mean and variance which the true likelihood gives them."""
-        sd, (first, second, _), threshold_score = self._tilted(values, mean, variance)
-        curvature = np.clip(first**2 - second, _MIN_PRECISION, 1) / sd**2
-        return Sites(curvature / (1 - variance * curvature), mean + first / sd / curvature), threshold_score
-
-    def _typical(self) -> float:
-        """The standardised liability that gives the overall share above the lowest category."""
-        return float(ndtri(np.mean(self.category > 0)))
-
-    def _alike_levels(self) -> tuple[sp.csr_array, list[str]]:
-        """The mean row of X, and the name, of each level that a flat prior would send to infinity."""
-        x, labels = self.design.fixed.matrix[self.recorded], self.design.fixed.labels
-        classes = np.flatnonzero(labels["is_class"])
-        members = [x[:, classes]]
-        names = [f"{effect} {level}" for effect, level in labels.iloc[classes, :2].to_numpy()]
-        for column in np.flatnonzero(~labels["is_class"]):  # a covariate with two values is a class
-            found, codes = np.unique(x[:, [column]].toarray().ravel(), return_inverse=True)
-            if len(found) == 2:
-                members.append(incidence(codes, 2))
-                names += [f"{labels['effect'][column]} {labels['level'][column]}{value:g}" for value in found]
-        member = sp.hstack(members, format="csc")
-        size, total = member.sum(axis=0), self.category @ member
-        alike = np.flatnonzero((size > 0) & ((total == 0) | (total == size * self.category.max())))
-        return sp.csr_array(sp.diags_array(1 / size[alike]) @ member[:, alike].T @ x), [
-            names[k] for k in alike
-        ]
+    def _alike(self, trait: int) -> tuple[sp.csr_array, list[str]]:
+        """The mean row of the basis, and the name, of each level that a flat prior would send to infinity."""
+        fixed, rows = self.design.fixed[trait], self.design.recorded[:, trait]
+        members, names = [], []
+        for effect in fixed.effects:
+            if effect.is_class:
+                members.append(effect.matrix[rows])
+                names += [f"{effect.name} {level}" for level in effect.levels]
+            elif len(effect.levels) == 1 and effect.is_shown:  # a covariate with two values is a class
+                found, codes = np.unique(effect.matrix[rows].toarray(), return_inverse=True)
+                if len(found) == 2:
+                    members.append(incidence(codes.ravel(), 2))
+                    names += [f"{effect.name} {value:g}" for value in found]
+        member, category = sp.hstack(members, format="csc"), self.category[rows, trait]
+        size, total = member.sum(axis=0), category @ member
+        alike = np.flatnonzero((total == 0) | (total == size * category.max()))
+        means = sp.diags_array(1 / size[alike]) @ member[:, alike].T @ fixed.basis[rows]
+        return sp.csr_array(means), [names[k] for k in alike]
 
 
-def _edge_densities(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The normal density at each end of an interval, over the interval's probability."""
-    mirrored = low + high > 0  # work in the lower tail, where the logs are accurate
-    near, far = np.where(mirrored, -low, high), np.where(mirrored, -high, low)
-    log_mass = log_ndtr(near)
-    bounded = np.flatnonzero(np.isfinite(far))
-    log_mass[bounded] += np.log(-np.expm1(log_ndtr(far[bounded]) - log_mass[bounded]))
-    log_mass += 0.5 * np.log(2 * np.pi)
-    return np.exp(-0.5 * low**2 - log_mass), np.exp(-0.5 * high**2 - log_mass)
-
-
-def _block_diagonal(blocks: np.ndarray) -> sp.csr_array:
-    n, t, _ = blocks.shape
-    columns = np.arange(n * t).reshape(n, 1, t).repeat(t, axis=1)
-    return sp.csr_array((blocks.ravel(), columns.ravel(), np.arange(0, n * t * t + 1, t)), (n * t, n * t))
+def _patterns(design: Design, category: np.ndarray) -> list[Pattern]:
+    is_categorical = np.isin(np.arange(design.traits), design.model.categorical)
+    packed = np.ascontiguousarray(np.packbits(design.recorded, axis=1))
+    first, codes = np.unique(
+        packed.view(f"S{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
+    )[1:]
+    patterns = []
+    for k, has in enumerate(design.recorded[first]):
+        rows = np.flatnonzero(codes == k)
+        linear, categorical = np.flatnonzero(has & ~is_categorical), np.flatnonzero(has & is_categorical)
+        patterns.append(
+            Pattern(
+                rows, linear, categorical, design.y[np.ix_(rows, linear)], category[np.ix_(rows, categorical)]
+            )
+        )
+    return patterns

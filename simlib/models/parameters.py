@@ -1,6 +1,9 @@
-"""Variances, correlations and thresholds as one unconstrained vector, and their prior."""
+"""The covariance matrices and thresholds, as one vector of those entries that are to be estimated.
 
-from collections.abc import Callable
+The vector is on the natural scale, where a variance of zero is a point like any other. So every entry of a
+matrix, and every sum of entries, is a linear `form` of the vector with a 1 appended.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -8,197 +11,277 @@ from scipy.special import ndtri
 
 from simlib.errors import InputError
 from simlib.models.design import Design
-from simlib.models.spec import Covariance, Model
+from simlib.models.spec import GENETIC, RESIDUAL, Covariance, Model
+from simlib.models.terms import DIRECT, MATERNAL
 
-_VARIANCE_RANGE = (1e-7, 1e3)  # as multiples of the trait's variance
-_MAX_CORRELATION = 0.9999
+# Shares of a trait's variance that the search starts from.
+_TERM_START, _MATERNAL_START, _RESIDUAL_START = 0.3, 0.1, 0.6
+_TOWARDS_DEFAULT = 0.02  # a start that is given moves this far towards the default, and so off any bound
 
 
 class Values(NamedTuple):
-    """One covariance matrix per term and then the residual's; and the thresholds, the first of them 0.
+    """Each component's covariance matrix; and for each trait the limits of its categories.
 
-    Both arrays may have leading batch axes.
+    A categorical trait's `edges` are -inf, 0, its further thresholds, and then inf. All arrays may have
+    leading batch axes. A gradient has the same shapes.
     """
 
-    covariances: np.ndarray
-    thresholds: np.ndarray
+    covariances: dict[str, np.ndarray]
+    edges: np.ndarray
+
+
+class Block(NamedTuple):
+    """One component's covariance matrix.
+
+    Attributes
+    ----------
+    kind
+        That of its term, or "residual".
+    traits, effects
+        Of each column.
+    moments
+        How much each entry adds to the variance of an average record.
+    forms
+        Each entry as a form: columns by columns by (parameters + 1).
+    is_free
+        Which entries are estimated.
+    """
+
+    name: str
+    kind: str
+    traits: np.ndarray
+    effects: list[str]
+    moments: np.ndarray
+    forms: np.ndarray
+    is_free: np.ndarray
+
+    def variance_of(self, trait: int, columns: np.ndarray | bool = True) -> np.ndarray:
+        """The form of what it adds to that trait's variance, through all its columns or the marked ones."""
+        own = (self.traits == trait) & columns
+        return np.einsum("ab,abj->j", self.moments * np.outer(own, own), self.forms)
 
 
 class Parameters:
-    """The free parameters: log variances, Fisher-transformed correlations, log gaps between thresholds."""
+    """The free entries of each block's upper triangle, and then each ordinal trait's further thresholds.
 
-    def __init__(self, design: Design, model: Model, start: dict[str, Covariance] | None = None) -> None:
-        self.model, self.traits = model, design.traits
-        self.components = [*(term.name for term in design.terms), "residual"]
-        kinds = np.array([trait.kind != "linear" for trait in model.traits])
-        self.categorical = int(kinds.argmax()) if kinds.any() else None
-        for name in (*model.variances, *model.priors):
-            if name not in self.components:
-                raise InputError(
-                    f"{name!r} is no variance component of this model: {', '.join(self.components)}"
-                )
-        for name, prior in model.priors.items():
-            if prior.df <= 0:
-                raise InputError(f"the prior of {name!r} needs degrees of freedom above 0")
-        self._priors = {
-            k: (model.priors[name].df, self._matrix(f"prior scale of {name!r}", model.priors[name].scale))
-            for k, name in enumerate(self.components)
-            if name in model.priors and name not in model.variances
+    Attributes
+    ----------
+    blocks, thresholds
+        By component; and by categorical trait, the forms of its thresholds, of which the first is 0.
+    total_variances
+        By trait: the form of an average record's variance, pooled classes included.
+    start
+        A point well inside the bounds.
+    typical
+        A rough variance of each trait, for the bounds.
+    """
+
+    def __init__(self, design: Design, hold: bool = True) -> None:
+        """Without `hold`, every entry of every matrix is a parameter."""
+        self.model = model = design.model
+        blocks = _blocks(design)
+        for name in (*model.variances, *model.priors) if hold else ():
+            if name not in blocks:
+                raise InputError(f"{name!r} is no variance component of this model: {', '.join(blocks)}")
+        held = {
+            name: _held_entries(block, design) if hold else block.moments * np.nan
+            for name, block in blocks.items()
         }
-        self.has_default_prior = kinds.any() or model.method == "mcmc"
-        self._default = np.array(
-            [name not in model.variances | model.priors for name in self.components[:-1]]
-        )
-        self._breeding_scale = np.ones(len(self.components))
-        self._breeding_scale[0] = 4 if model.sire_model else 1
-        self._private = _private_shares(design)
+        counts = {
+            a: np.unique(design.y[design.recorded[:, a], a], return_counts=True)[1] for a in model.categorical
+        }
+        covariances = sum(np.isnan(matrix[np.triu_indices(len(matrix))]).sum() for matrix in held.values())
+        unit = np.eye(covariances + sum(len(count) - 2 for count in counts.values()) + 1)
+        unused, self.one = iter(unit), unit[-1]
 
-        spread = np.where(kinds, 1.0, np.nanvar(design.y, axis=0))
-        guess = np.array([np.diag(0.3 * spread / scale) for scale in self._breeding_scale])
-        guess[-1] = np.diag(np.where(kinds, 1.0, 0.6 * spread))
-        for k, name in enumerate(self.components):
-            if name in (given := (start or {}) | model.variances):
-                guess[k] = self._matrix(f"variance {name!r}", given[name])
-        gaps = np.empty(0)
-        if self.categorical is not None:
-            categories = design.y[:, self.categorical]
-            counts = np.unique(categories[~np.isnan(categories)], return_counts=True)[1]
-            total = guess[:, self.categorical, self.categorical].sum()
-            gaps = np.diff(ndtri(counts.cumsum()[:-1] / counts.sum())) * np.sqrt(total)
-            self._locations = design.estimable[:, self.categorical].sum() + len(gaps)
-        packed = self._pack(guess)
-        free = np.tile([[name not in model.variances] for name in self.components], packed.shape[1])
-        if self.categorical is not None:
-            free[-1, 2 * self.categorical] = False
-        self._all = np.concatenate([packed.ravel(), np.log(gaps)])
-        self._free = np.concatenate([free.ravel(), np.ones(len(gaps), bool)])
-        self.estimated = free.any(axis=1)
-        self.start = self._all[self._free]
-        limits = self._pack(np.multiply.outer(_VARIANCE_RANGE, np.diag(spread)))
-        limits[:, 1::2] = np.arctanh([[-_MAX_CORRELATION], [_MAX_CORRELATION]])
-        limits = np.hstack([np.tile(limits, len(packed)), np.tile([[-15.0], [10.0]], len(gaps))])
-        self.lower, self.upper = limits[:, self._free]
+        self.blocks: dict[str, Block] = {}
+        for name, block in blocks.items():
+            is_free, forms = np.isnan(held[name]), np.multiply.outer(np.nan_to_num(held[name]), self.one)
+            for a, b in np.argwhere(np.triu(is_free)):
+                forms[a, b] = forms[b, a] = next(unused)
+            self.blocks[name] = block._replace(forms=forms, is_free=is_free)
+        self.thresholds = {
+            a: np.array([0 * self.one, *(next(unused) for _ in count[2:])]) for a, count in counts.items()
+        }
+        parts = [[block.variance_of(a) for block in self.blocks.values()] for a in range(design.traits)]
+        self.total_variances = np.sum(parts, axis=1)
+        self.typical = _typical_variances(design) if covariances else np.ones(design.traits)
+        self.start = self.free_entries({name: self._first_guess(name, held[name]) for name in blocks})
+        for a, count in counts.items():
+            probits = ndtri(count.cumsum()[:-1] / count.sum())
+            scaled = (probits - probits[0]) * np.sqrt(self.total_variances[a] @ with_one(self.start))
+            self.start += scaled @ self.thresholds[a][:, :-1]
 
     def __len__(self) -> int:
-        return len(self.start)
+        return len(self.one) - 1
+
+    @property
+    def estimates_variances(self) -> bool:
+        return any(block.is_free.any() for block in self.blocks.values())
 
     def values(self, free: np.ndarray) -> Values:
         """What a vector, or a batch of them, stands for."""
-        batch, size = free.shape[:-1], len(self.components) * (2 * self.traits - 1)
-        full = np.tile(self._all, (*batch, 1))
-        full[..., self._free] = free
-        packed = full[..., :size].reshape(*batch, len(self.components), -1)
-        sd = np.exp(0.5 * packed[..., ::2])
-        covariances = sd[..., :, None] * sd[..., None, :]
-        if self.traits == 2:
-            covariances[..., [0, 1], [1, 0]] *= np.tanh(packed[..., 1:2])
-        thresholds = np.concatenate(
-            [np.zeros((*batch, 1)), np.exp(full[..., size:]).cumsum(axis=-1)], axis=-1
+        x = with_one(free)
+        covariances = {name: np.tensordot(x, block.forms, (-1, -1)) for name, block in self.blocks.items()}
+        most = max(map(len, self.thresholds.values()), default=0)
+        edges = np.full((*free.shape[:-1], len(self.model.traits), most + 2), np.inf)
+        edges[..., 0] = -np.inf
+        for a, forms in self.thresholds.items():
+            edges[..., a, 1 : len(forms) + 1] = x @ forms.T
+        return Values(covariances, edges)
+
+    def score(self, gradient: Values) -> np.ndarray:
+        """The gradient in the vector, from that in the values."""
+        parts = [np.tensordot(slope, self.blocks[name].forms) for name, slope in gradient.covariances.items()]
+        parts += [gradient.edges[..., a, 1 : len(forms) + 1] @ forms for a, forms in self.thresholds.items()]
+        return np.sum(parts, axis=0)[..., :-1]
+
+    def started_at(self, given: dict[str, Covariance]) -> np.ndarray:
+        """A start near these covariances, such as another fit's. Held entries stay as they are."""
+        covariances = self.values(self.start).covariances
+        for name in given.keys() & covariances.keys():
+            matrix = symmetric(given[name], len(covariances[name]), f"start of {name!r}")
+            covariances[name] = _TOWARDS_DEFAULT * covariances[name] + (1 - _TOWARDS_DEFAULT) * matrix
+        start = self.free_entries(covariances)
+        for a, forms in self.thresholds.items():
+            growth = (
+                self.total_variances[a] @ with_one(start) / (self.total_variances[a] @ with_one(self.start))
+            )
+            start += np.sqrt(growth) * (forms @ with_one(self.start)) @ forms[:, :-1]
+        return start
+
+    def free_entries(self, covariances: dict[str, np.ndarray]) -> np.ndarray:
+        """The vector, or batch, that has these covariances. Its thresholds are 0."""
+        parts = [np.tensordot(np.triu(covariances[name]), block.forms) for name, block in self.blocks.items()]
+        return np.sum(parts, axis=0)[..., :-1]
+
+    def _first_guess(self, name: str, held: np.ndarray) -> np.ndarray:
+        block = self.blocks[name]
+        maternal = np.array(block.effects) == MATERNAL
+        share = np.where(maternal, _MATERNAL_START, _RESIDUAL_START if name == RESIDUAL else _TERM_START)
+        share /= self.model.breeding_factor**2 if name == GENETIC else 1
+        # The coefficients of a regression share their variance, whatever the covariate's origin and unit.
+        together = (block.traits[:, None] == block.traits) & (maternal[:, None] == maternal)
+        guess = (
+            np.linalg.inv(block.moments * together)
+            * share
+            * self.typical[block.traits]
+            / together.sum(axis=0)
         )
-        return Values(covariances, thresholds)
-
-    def unbounded_liability(self, free: np.ndarray) -> bool:
-        """Whether an estimated variance of the categorical trait has run to its upper limit."""
-        if self.categorical is None:
-            return False
-        variances = self.values(free).covariances[self.estimated, self.categorical, self.categorical]
-        return bool((variances > 0.99 * _VARIANCE_RANGE[1]).any())
-
-    def log_prior(self, values: Values) -> np.ndarray:
-        """The prior density of the free vector, up to a constant."""
-        variances = np.diagonal(values.covariances, axis1=-2, axis2=-1)
-        log_variances = np.log(variances).sum(axis=-1)
-        log_unexplained = np.zeros_like(log_variances)  # log(1 - r2)
-        if self.traits == 2:
-            log_unexplained = np.log1p(-(values.covariances[..., 0, 1] ** 2) / variances.prod(axis=-1))
-        density = np.log(np.diff(values.thresholds, axis=-1)).sum(axis=-1)
-        for k, (df, scale) in self._priors.items():
-            log_determinant = log_variances[..., k] + log_unexplained[..., k]
-            trace = (np.linalg.inv(values.covariances[..., k, :, :]) * scale).sum(axis=(-2, -1))
-            jacobian = (self.traits + 1) / 2 * log_variances[..., k] + log_unexplained[..., k]
-            density = density + jacobian - (df + self.traits + 1) / 2 * log_determinant - df / 2 * trace
-        if not self.has_default_prior:
-            return density
-        # Uniform on the shares of the total variance, and on each correlation.
-        shares = variances * self._breeding_scale[:, None]
-        total, own = shares.sum(axis=-2), shares[..., :-1, :][..., self._default, :]
-        rest = shares[..., ~np.append(self._default, False), :].sum(axis=-2)
-        density = density + (
-            np.log(own).sum(axis=-2) + np.log(rest) - (own.shape[-2] + 1) * np.log(total)
-        ).sum(-1)
-        unset = [k for k in np.flatnonzero(self.estimated) if k not in self._priors]
-        density = density + log_unexplained[..., unset].sum(axis=-1)
-        if self.categorical is not None and self._default.any():
-            # Variance that belongs to single records only stretches the liability. Flat priors on the
-            # fixed effects would reward that without bound, so they are flat on the unstretched scale.
-            private = (variances[..., self.categorical] * self._private).sum(axis=-1)
-            density = density - 0.5 * self._locations * np.log(private)
-        return density
-
-    def score(self, free: np.ndarray, gradient: Values) -> np.ndarray:
-        """The log posterior's gradient in the free vector, from the likelihood's gradient in the values."""
-
-        def linearised(points: np.ndarray) -> np.ndarray:
-            values = self.values(points)
-            change = (values.covariances * gradient.covariances).sum(axis=(-3, -2, -1))
-            return change + values.thresholds @ gradient.thresholds + self.log_prior(values)
-
-        return derivative(linearised, free)
-
-    def named(self, values: Values) -> dict[str, Covariance]:
-        """The covariances, in the form that `Model.variances` takes."""
-        upper = np.triu_indices(self.traits)
-        return {name: tuple(values.covariances[k][upper].tolist()) for k, name in enumerate(self.components)}
-
-    def describe_priors(self) -> list[str]:
-        """The priors of the estimated variances, in words."""
-        family = "scaled inverse chi-square" if self.traits == 1 else "inverse Wishart"
-        notes = [
-            f"Prior of {self.components[k]}: {family} with {df:g} degrees of freedom and scale "
-            + ", ".join(f"{value:g}" for value in scale[np.triu_indices(self.traits)])
-            + "."
-            for k, (df, scale) in self._priors.items()
-        ]
-        unset = ", ".join(self.components[k] for k in np.flatnonzero(self.estimated) if k not in self._priors)
-        if unset and self.has_default_prior:
-            correlations = ", and on each correlation" if self.traits == 2 else ""
-            notes.append(f"Prior of {unset}: uniform on the shares of the total variance{correlations}.")
-        elif unset:
-            notes.append(f"Estimated by REML, with no prior: {unset}.")
-        return notes
-
-    def _matrix(self, what: str, entries: Covariance) -> np.ndarray:
-        if len(entries) != 2 * self.traits - 1:
-            form = "one number" if self.traits == 1 else "three numbers: variance, covariance, variance"
-            raise InputError(f"the {what} needs {form}")
-        matrix = np.array(entries, float)[np.add.outer(range(self.traits), range(self.traits))]
-        if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] <= 0:
-            raise InputError(f"the {what} must be positive" + " definite" * (self.traits == 2))
-        return matrix
-
-    def _pack(self, covariances: np.ndarray) -> np.ndarray:
-        variances = np.diagonal(covariances, axis1=1, axis2=2)
-        if self.traits == 1:
-            return np.log(variances)
-        correlation = covariances[:, 0, 1] / np.sqrt(variances.prod(axis=1))
-        return np.column_stack([np.log(variances[:, 0]), np.arctanh(correlation), np.log(variances[:, 1])])
+        return _completed(guess, held, f"variance {name!r}")
 
 
-def derivative(function: Callable[[np.ndarray], np.ndarray], free: np.ndarray) -> np.ndarray:
-    """Central differences of a cheap function that takes batches. The first axis is the free parameter."""
-    step, size = 1e-5, free.shape[-1]
-    shifts = (step * np.eye(size)).reshape(size, *[1] * (free.ndim - 1), size)
-    if not size:
-        return np.zeros((0, *function(free).shape))
-    above, below = function(np.stack([free + shifts, free - shifts]))
-    return (above - below) / (2 * step)
+def with_one(free: np.ndarray) -> np.ndarray:
+    """A vector of parameters, or a batch, with the 1 that carries the constant of every form."""
+    return np.concatenate([free, np.ones((*free.shape[:-1], 1))], axis=-1)
 
 
-def _private_shares(design: Design) -> np.ndarray:
-    """How much of each component, on average, a record shares with no other record."""
-    shares = []
+def symmetric(entries: Covariance, width: int, what: str) -> np.ndarray:
+    """The matrix that has this upper triangle."""
+    rows, columns = np.triu_indices(width)
+    if len(entries) != len(rows):
+        form = f"{len(rows)} numbers: the upper triangle of a {width} x {width} matrix, row by row"
+        raise InputError(f"the {what} needs {'one number, with a decimal point' if width == 1 else form}")
+    matrix = np.empty((width, width))
+    matrix[rows, columns] = matrix[columns, rows] = entries
+    return matrix
+
+
+def positive_definite(entries: Covariance, width: int, what: str) -> np.ndarray:
+    """`symmetric`, for a matrix that must be whole and positive definite."""
+    matrix = symmetric(entries, width, what)
+    if not np.isfinite(matrix).all() or not _is_positive_definite(matrix):
+        raise _not_positive(what, width)
+    return matrix
+
+
+def check_given(model: Model) -> None:
+    """Refuse variances that are no covariance matrices of this model's terms, before any file is read."""
+    widths = {GENETIC: model.genetic_width, RESIDUAL: len(model.traits)}
+    for name in model.random:
+        widths[name] = len(model.traits_of("random", name)) * (model.coefficients if name == model.id else 1)
+    for name in model.variances.keys() & widths.keys():
+        held = symmetric(model.variances[name], widths[name], f"variance {name!r}")
+        largest = np.nanmax(np.abs(held), initial=1e-300)
+        _completed(largest * np.eye(len(held)), held, f"variance {name!r}")
+
+
+def upper_triangles(values: Values) -> dict[str, Covariance]:
+    """The covariances, in the form that `Model.variances` takes."""
+    return {name: tuple(m[np.triu_indices(len(m))].tolist()) for name, m in values.covariances.items()}
+
+
+def _blocks(design: Design) -> dict[str, Block]:
+    """With no forms yet."""
+    none, blocks = np.empty(0), {}
     for term in design.terms:
-        alone = np.bincount(term.codes)[term.codes] == 1
-        own = np.minimum(design.pedigree.mendelian[term.codes], 0.5) if term.name == "genetic" else 1.0
-        shares.append(np.mean(alone * own))
-    return np.array([*shares, 1.0])
+        traits, effects = np.array([c.trait for c in term.columns]), [c.effect for c in term.columns]
+        blocks[term.name] = Block(
+            term.name, term.kind, traits, effects, term.moments(design.recorded), none, none
+        )
+    # The mean weight makes everything but the residual variance itself free of the weights' unit.
+    moments = np.diag([1 / design.weights[rows].mean() for rows in design.recorded.T])
+    traits = np.arange(design.traits)
+    return blocks | {
+        RESIDUAL: Block(RESIDUAL, "residual", traits, [DIRECT] * len(traits), moments, none, none)
+    }
+
+
+def _held_entries(block: Block, design: Design) -> np.ndarray:
+    """The block's matrix, with NaN where it is to be estimated."""
+    model, width = design.model, len(block.traits)
+    held = np.full((width, width), np.nan)
+    if block.name in model.variances:
+        held = symmetric(model.variances[block.name], width, f"variance {block.name!r}")
+    if block.kind == "residual":
+        # Nothing tells of the covariance of traits that share no record, or of a liability's scale.
+        held[np.isnan(held) & ~(design.recorded.T @ design.recorded)] = 0
+        for a in model.categorical:
+            held[a, a] = 1 if np.isnan(held[a, a]) else held[a, a]
+    return held
+
+
+def _typical_variances(design: Design) -> np.ndarray:
+    """A linear trait's variance about its fixed effects, and 1 for a liability."""
+    variances = np.ones(design.traits)
+    for a, (fixed, rows) in enumerate(zip(design.fixed, design.recorded.T, strict=True)):
+        if a not in design.model.categorical:
+            y, weights = np.where(rows, design.y[:, a], 0), design.weights * rows
+            left = y - fixed.basis @ fixed.least_squares(y[:, None], weights)[:, 0]
+            df = rows.sum() - fixed.basis.shape[1]
+            if df < 1 or left.std() <= 1e-12 * y.std():
+                raise InputError(
+                    f"the fixed effects explain every record of {design.model.traits[a].name}, "
+                    "which leaves nothing to estimate variances from"
+                )
+            variances[a] = np.average(left**2, weights=weights) * rows.sum() / df
+    return variances
+
+
+def _completed(guess: np.ndarray, held: np.ndarray, what: str) -> np.ndarray:
+    """A positive definite matrix that has the held entries, by alternating projections from the guess."""
+    is_free = np.isnan(held)
+    if np.isinf(held).any() or (np.diag(held) <= 0).any():
+        raise _not_positive(what, len(held))
+    matrix = np.where(is_free, guess, held)
+    for attempt in range(1000 if is_free.any() else 0):
+        sd = np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+        values, vectors = np.linalg.eigh(matrix / sd)
+        margin = 0.2 * 0.99**attempt  # far inside at first, and nearer if the held entries leave little room
+        if values[0] > margin / 2 or (attempt == 0 and is_free.all()):
+            break
+        matrix = np.where(is_free, sd * ((vectors * np.maximum(values, margin)) @ vectors.T), held)
+    if not _is_positive_definite(matrix):
+        raise _not_positive(what, len(held))
+    return matrix
+
+
+def _is_positive_definite(matrix: np.ndarray) -> bool:
+    variances = np.diag(matrix)
+    return bool(
+        (variances > 0).all() and np.linalg.eigvalsh(matrix / np.sqrt(np.outer(variances, variances)))[0] > 0
+    )
+
+
+def _not_positive(what: str, width: int) -> InputError:
+    return InputError(f"the {what} must be {'positive' if width == 1 else 'positive definite'}")

@@ -1,180 +1,217 @@
-"""From solutions to the tables that users read, the same for EP and for MCMC."""
+"""From solutions to the tables that users read, the same for every method."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from simlib.errors import some
-from simlib.models.design import Design
-from simlib.models.fitted import Fit
-from simlib.models.likelihood import ALIKE_PRIOR_SD
-from simlib.models.parameters import Parameters, Values
-from simlib.models.spec import Model
+from simlib.models.design import MEAN, Design
+from simlib.models.fitted import Fit, Interval
+from simlib.models.notes import design_notes, variance_notes
+from simlib.models.parameters import Parameters, Values, upper_triangles
+from simlib.models.prediction import Part, Predictor
+from simlib.models.quantities import Quantity
+from simlib.models.readout import Merit, Readout
+from simlib.models.spec import GENETIC, GROUPS, RESIDUAL
+from simlib.models.terms import MATERNAL
 
-_VAGUE_HERITABILITY = 0.5  # width of the 95% interval
-
-
-class Quantity(NamedTuple):
-    """A function of the variances, and the range that it must lie in."""
-
-    trait: str
-    component: str
-    support: str  # positive, share, correlation or real
-
-    @property
-    def name(self) -> str:
-        """In traces and diagnostics."""
-        return f"{self.trait} {self.component}"
+_THRESHOLD_RANGE = 50  # SD of the liability, within which a category's calibrated threshold is sought
 
 
 class Solution(NamedTuple):
-    """Posterior means and variances. Arrays are levels, or animals, by traits.
+    """A posterior, as every method gives it.
 
-    `genetic_variances` includes the error of unknown-parent groups; `relationships` is the diagonal of A
-    or H. `intervals` gives the estimate and 95% limits of each quantity.
+    Attributes
+    ----------
+    mean, variance
+        Of the rows of the `Readout`. The variances are NaN if they are not known.
+    relationships
+        The diagonal of A or H; NaN if no SDs are to be shown.
+    intervals
+        Of each quantity.
+    threshold_sd
+        In the shape of the values' edges.
     """
 
     values: Values
-    theta: np.ndarray
-    variances: np.ndarray
-    genetic_variances: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
     relationships: np.ndarray
-    intervals: dict[Quantity, tuple[float, float, float]]
+    intervals: list[tuple[Quantity, Interval]]
     threshold_sd: np.ndarray
 
 
-def quantities(parameters: Parameters, values: Values) -> dict[Quantity, np.ndarray]:
-    """Variances, heritabilities, covariances and correlations. The values may have batch axes."""
-    model, out = parameters.model, {}
-    names = [trait.name for trait in model.traits]
-    for a, name in enumerate(names):
-        variances = values.covariances[..., a, a]
-        for k, component in enumerate(parameters.components):
-            out[Quantity(name, component, "positive")] = variances[..., k]
-        genetic = breeding_factor(model) ** 2 * variances[..., 0]
-        out[Quantity(name, "heritability", "positive" if model.sire_model else "share")] = (
-            genetic / variances.sum(-1)
-        )
-    if len(names) == 2:
-        for k, component in enumerate(parameters.components):
-            matrix = values.covariances[..., k, :, :]
-            correlation = matrix[..., 0, 1] / np.sqrt(matrix[..., 0, 0] * matrix[..., 1, 1])
-            out[Quantity(":".join(names), f"{component}_covariance", "real")] = matrix[..., 0, 1]
-            out[Quantity(":".join(names), f"{component}_correlation", "correlation")] = correlation
-    return out
-
-
-def breeding_factor(model: Model) -> int:
-    """A breeding value is twice a sire effect."""
-    return 2 if model.sire_model else 1
-
-
-def summarise(design: Design, parameters: Parameters, alike_levels: list[str], solution: Solution) -> Fit:
+def summarise(design: Design, parameters: Parameters, readout: Readout, solution: Solution) -> Fit:
     """The tables and notes of a fit."""
-    model = parameters.model
-    variances = pd.DataFrame(
-        [(*quantity[:2], *interval) for quantity, interval in solution.intervals.items()],
-        columns=["trait", "component", "estimate", "lower", "upper"],
+    effects = readout.effects.assign(
+        estimate=solution.mean[readout.effect_rows], sd=np.sqrt(solution.variance[readout.effect_rows])
     )
-    scales = {trait.name: "observed" if trait.kind == "linear" else "liability" for trait in model.traits}
-    variances["scale"] = variances["trait"].map(scales).fillna(":".join(scales.values()))
+    parts = list(_parts(design, readout, solution, effects))
+    if np.isnan(solution.relationships).all():
+        effects["sd"] = np.nan
     return Fit(
-        breeding_values=_breeding_values(design, parameters, solution),
-        variances=variances,
-        effects=_effects(design, parameters, solution),
-        covariances=parameters.named(solution.values),
-        notes=[*parameters.describe_priors(), *_notes(design, model, alike_levels, variances)],
-        predict=_predictor(design, parameters, solution),
+        model=design.model,
+        breeding_values=_breeding_values(design, parameters, readout, solution),
+        ebv=readout.by_merit(solution.mean)[readout.principal].T,
+        genetic_variances=[_genetic_variance(readout.merits[k], solution) for k in readout.principal],
+        variances=variance_table(design, solution.intervals),
+        effects=_with_thresholds(design, effects, solution),
+        covariances=upper_triangles(solution.values),
+        notes=[*design_notes(design), *variance_notes(design, solution.intervals)],
+        predictor=Predictor(
+            design.model, design.pedigree, parts, np.diag(solution.values.covariances[RESIDUAL])
+        ),
     )
 
 
-def _breeding_values(design: Design, parameters: Parameters, solution: Solution) -> pd.DataFrame:
-    model, covariances, tables = parameters.model, solution.values.covariances, []
-    genetic = design.genetic_values(solution.theta)
-    average = design.fixed.matrix.mean(axis=0) @ solution.theta[: design.terms[0].offset]
-    # The groups' part of the average record is in the breeding values.
-    average -= (genetic - solution.theta[design.terms[0].nodes])[design.terms[0].codes].mean(axis=0)
-    for a, trait in enumerate(model.traits):
-        unexplained = solution.variances[design.terms[0].nodes, a] / (
-            covariances[0, a, a] * solution.relationships
+def variance_table(design: Design, intervals: list[tuple[Quantity, Interval]]) -> pd.DataFrame:
+    scales = ["liability" if trait.is_categorical else "observed" for trait in design.model.traits]
+    rows = [
+        (
+            q.trait,
+            q.component,
+            i.estimate,
+            i.lower,
+            i.upper,
+            ":".join(scales[a] for a in q.traits),
+            i.se,
+            i.status,
         )
+        for q, i in intervals
+    ]
+    return pd.DataFrame(
+        rows, columns=["trait", "component", "estimate", "lower", "upper", "scale", "se", "status"]
+    )
+
+
+def _genetic_variance(merit: Merit, solution: Solution) -> Interval:
+    """A single column's has limits."""
+    (columns,) = np.nonzero(merit.weights)
+    for quantity, interval in solution.intervals:
+        if (
+            quantity.kind == "variance"
+            and quantity.block.name == GENETIC
+            and [quantity.entry[0]] == list(columns)
+        ):
+            return Interval(*(merit.weights[columns[0]] ** 2 * np.array(interval[:4])).tolist())
+    return Interval(float(merit.weights @ solution.values.covariances[GENETIC] @ merit.weights))
+
+
+def _breeding_values(
+    design: Design, parameters: Parameters, readout: Readout, solution: Solution
+) -> pd.DataFrame:
+    ebv, errors = readout.by_merit(solution.mean), readout.by_merit(solution.variance)
+    own_errors, tables = readout.by_merit(solution.variance, readout.deviations), []
+    for k, merit in enumerate(readout.merits):
+        prior = merit.weights @ solution.values.covariances[GENETIC] @ merit.weights * solution.relationships
         table = {
             "id": design.pedigree.ids,
-            "trait": trait.name,
-            "ebv": breeding_factor(model) * genetic[:, a],
-            "sd": breeding_factor(model) * np.sqrt(solution.genetic_variances[:, a]),
-            "reliability": np.clip(1 - unexplained, 0, 1),
+            "trait": merit.trait,
+            "ebv": ebv[k],
+            "sd": np.where(np.isnan(prior), np.nan, np.sqrt(errors[k])),
+            "reliability": np.clip(1 - own_errors[k] / prior, 0, 1),
             "inbreeding": design.pedigree.inbreeding,
             "probability": np.nan,
+            "effect": merit.effect,
         }
-        if a == parameters.categorical:
-            table["probability"] = ndtr((average[a] + genetic[:, a]) / np.sqrt(covariances[1:, a, a].sum()))
+        if k in readout.principal and merit.trait_number in design.model.categorical:
+            table |= _probabilities(design, parameters, readout, solution, k)
         tables.append(pd.DataFrame(table))
     return pd.concat(tables, ignore_index=True)
 
 
-def _effects(design: Design, parameters: Parameters, solution: Solution) -> pd.DataFrame:
-    labels = [design.fixed.labels[["effect", "level"]]]
-    labels += [pd.DataFrame({"effect": term.name, "level": term.levels}) for term in design.terms[1:]]
-    shown = np.delete(np.arange(design.levels), design.terms[0].nodes)
-    tables = []
-    for a, trait in enumerate(parameters.model.traits):
-        sd = np.sqrt(solution.variances[shown, a])
-        tables.append(pd.concat(labels).assign(trait=trait.name, estimate=solution.theta[shown, a], sd=sd))
-        if a == parameters.categorical and len(thresholds := solution.values.thresholds) > 1:
-            levels = np.arange(1, len(thresholds) + 1).astype(str)
-            rows = {
-                "effect": "threshold",
-                "level": levels,
-                "estimate": thresholds,
-                "sd": solution.threshold_sd,
-            }
-            tables.append(pd.DataFrame(rows).assign(trait=trait.name))
-    return pd.concat(tables, ignore_index=True)[["trait", "effect", "level", "estimate", "sd"]]
+def _probabilities(
+    design: Design, parameters: Parameters, readout: Readout, solution: Solution, column: int
+) -> dict[str, np.ndarray]:
+    """Of each animal, in an environment drawn at random from those of the trait's records.
 
+    Each threshold is placed so that the recorded animals' mean is the share that was observed. The fixed
+    effects alone could not place it: a level without a case drags their mean far down.
+    """
+    trait, size = design.genetic.columns[column].trait, parameters.blocks[GENETIC].moments[column, column]
+    name, rows = design.model.traits[trait].name, design.recorded[:, trait]
+    animals, scale = design.animals[rows], np.sqrt(size) / design.model.breeding_factor
+    own = scale * readout.by_merit(solution.mean)[column]
 
-def _predictor(
-    design: Design, parameters: Parameters, solution: Solution
-) -> Callable[[pd.DataFrame], np.ndarray]:
-    def predict(records: pd.DataFrame) -> np.ndarray:
-        rows, averages = design.fixed.average_rows(records)
-        mean = rows @ (averages @ solution.theta[: design.terms[0].offset])
-        variance = np.tile(np.diag(solution.values.covariances[-1]), (len(records), 1))
-        for term, covariance in zip(design.terms, solution.values.covariances, strict=False):
-            genetic = term is design.terms[0]
-            codes = term.levels.get_indexer(
-                records[parameters.model.id if genetic else term.name].astype(str)
-            )
-            effects = design.genetic_values(solution.theta) if genetic else solution.theta[term.nodes]
-            seen = (codes >= 0)[:, None]
-            mean += np.where(seen, effects[codes], 0)
-            variance += np.where(seen, solution.variances[term.nodes][codes], np.diag(covariance))
-        if (a := parameters.categorical) is not None:
-            mean[:, a] = ndtr(mean[:, a] / np.sqrt(variance[:, a]))
-        return mean
-
-    return predict
-
-
-def _notes(design: Design, model: Model, alike_levels: list[str], variances: pd.DataFrame) -> list[str]:
-    notes = []
-    for a, trait in enumerate(model.traits):
-        zero = design.fixed.labels[~design.estimable[:, a]]
-        if len(zero):
-            listed = some([f"{effect} {level}".strip() for effect, level in zero.iloc[:, :2].to_numpy()], 10)
-            notes.append(f"Set to zero for {trait.name}, as a base or because they are confounded: {listed}.")
-    if alike_levels:
-        notes.append(
-            f"All records lie in one extreme category for {some(alike_levels, 10)}. Each such "
-            f"level has a normal prior around the overall incidence, {ALIKE_PRIOR_SD:g} residual SD wide."
+    fixed = design.fixed[trait]
+    shown = (readout.effects["trait"] == name).to_numpy()
+    estimates, names = solution.mean[readout.effect_rows][shown], readout.effects["effect"][shown]
+    environment = sum(
+        effect.matrix @ estimates[names == effect.name][: len(effect.levels)]
+        for effect in fixed.effects
+        if effect.is_shown and not effect.name.startswith(GROUPS)
+    )
+    variance = (
+        np.var(np.asarray(environment)[rows])
+        + scale**2 * readout.by_merit(solution.variance, readout.deviations)[column, animals].mean()
+    )
+    for block in (block for block in parameters.blocks.values() if block.name != GROUPS):
+        others = (block.traits == trait) & (
+            (block.name != GENETIC) | (np.arange(len(block.traits)) != column)
         )
-    for row in variances[variances["component"] == "heritability"].to_dict("records"):
-        if row["upper"] - row["lower"] > _VAGUE_HERITABILITY:
-            notes.append(
-                f"The data do not determine the genetic variance of {row['trait']}: its heritability "
-                f"could be {row['lower']:.2f} to {row['upper']:.2f}. Fix the variance, or give it a prior."
+        variance += (block.moments * solution.values.covariances[block.name])[np.ix_(others, others)].sum()
+    own = (own - own[animals].mean()) / np.sqrt(variance)
+
+    found, counts = np.unique(design.y[rows, trait], return_counts=True)
+    recorded, above = own[animals], []
+    for share in 1 - counts.cumsum()[:-1] / counts.sum():
+        shift = brentq(
+            lambda c, p: ndtr(recorded + c).mean() - p, -_THRESHOLD_RANGE, _THRESHOLD_RANGE, (share,)
+        )
+        above.append(ndtr(own + shift))
+    out = {"probability": above[0]}
+    if design.model.traits[trait].kind == "ordinal":
+        labels = [design.categories[name][int(k)] if name in design.categories else f"{k:g}" for k in found]
+        each = -np.diff(above, axis=0, prepend=1, append=0)
+        out |= {f"probability_{label}": values for label, values in zip(labels, each, strict=True)}
+    return out
+
+
+def _with_thresholds(design: Design, effects: pd.DataFrame, solution: Solution) -> pd.DataFrame:
+    tables = []
+    for a, name in enumerate(design.model.trait_names):
+        tables.append(effects[effects["trait"] == name])
+        if len(known := np.flatnonzero(np.isfinite(solution.values.edges[a]))) > 1:
+            columns = {"estimate": solution.values.edges[a, known], "sd": solution.threshold_sd[a, known]}
+            tables.append(
+                pd.DataFrame({"trait": name, "effect": "threshold", "level": known.astype(str), **columns})
             )
-    return notes
+    return pd.concat(tables, ignore_index=True)
+
+
+def _parts(design: Design, readout: Readout, solution: Solution, effects: pd.DataFrame) -> Iterator[Part]:
+    model, start = design.model, 0
+
+    def following(count: int) -> np.ndarray:
+        """The estimates and SDs of the next effect, in the order of the readout."""
+        nonlocal start
+        start += count
+        return effects.iloc[start - count : start][["estimate", "sd"]].to_numpy().T
+
+    for a, fixed in enumerate(design.fixed):
+        for effect in (effect for effect in fixed.effects if effect.is_shown):
+            means, counts = following(len(effect.levels))[0], effect.matrix.count_nonzero(axis=0) + 1e-9
+            role, source = "fixed" if effect.is_class else "covariate", effect.name
+            if (role, source) in model.effects or (effect.is_class and source == MEAN):
+                source = source if (role, source) in model.effects else ""
+                means = np.append(means, np.average(means, weights=counts))
+                yield Part(a, role, source, "", effect.levels, means, np.zeros(len(means)))
+        for term in design.terms:
+            for k, column in ((k, column) for k, column in enumerate(term.columns) if column.trait == a):
+                if term.kind == "genetic":
+                    means = readout.by_merit(solution.mean)[k] / model.breeding_factor
+                    sd = (
+                        np.sqrt(readout.by_merit(solution.variance, readout.deviations)[k])
+                        / model.breeding_factor
+                    )
+                else:
+                    means, sd = following(len(term.levels))
+                if term.source != GROUPS:  # the groups are part of the breeding values
+                    source = str(model.maternal) if column.effect == MATERNAL else term.source
+                    variances = np.append(sd**2, solution.values.covariances[term.name][k, k])
+                    yield Part(
+                        a, term.kind, source, column.effect, term.levels, np.append(means, 0), variances
+                    )

@@ -10,7 +10,11 @@ from simlib.jit import kernel
 # A sparse column costs about its length squared, at some 60 times the price of a dense operation.
 _DENSE_SHARE = 0.12
 _ALWAYS_SPARSE = 24
-_FIRST_DEGREE = 100
+_FIRST_DEGREE = 100  # a node that is asked for first still waits if it has more neighbours than this
+# A round takes nodes a little above the least degree, since a few large rounds cost less than many small.
+_DEGREE_SLACK, _LEAST_SHARE = 1.5, 0.1
+# On a large graph, a round costs about this many dense operations for each edge.
+_LARGE_GRAPH, _ROUND_COST = 1e6, 150
 
 
 class Elimination(NamedTuple):
@@ -27,12 +31,15 @@ class Elimination(NamedTuple):
 
 
 def eliminate(
-    graph: sp.sparray, last: np.ndarray | None = None, block: int = 1, first: np.ndarray | None = None
+    graph: sp.sparray,
+    last: np.ndarray | None = None,
+    widths: np.ndarray | None = None,
+    first: np.ndarray | None = None,
 ) -> Elimination:
     """Multiple minimum degree on a symmetric pattern.
 
     Nodes marked `last` go to the dense tail, and those listed in `first` are tried before the rest.
-    Each node stands for `block` consecutive equations.
+    Each node stands for as many consecutive equations as `widths` says, or for one.
     """
     n = graph.shape[0]
     graph = sp.csr_array(sp.csr_array(graph).astype(bool) + sp.eye_array(n, dtype=bool))
@@ -40,7 +47,7 @@ def eliminate(
     left, taken, lengths, neighbours = np.arange(n), [], [], []
     while free[left].any():
         degree = np.where(free[left], np.diff(graph.indptr), n + _ALWAYS_SPARSE + 1)
-        low = max(1.5 * degree.min() + 2, np.quantile(degree[free[left]], 0.1))
+        low = max(_DEGREE_SLACK * degree.min() + 2, np.quantile(degree[free[left]], _LEAST_SHARE))
         limit = min(low, max(_DENSE_SHARE * len(left), _ALWAYS_SPARSE))
         candidates = np.flatnonzero(degree <= limit)
         if first is not None and len(left) == n and (degree[first] <= _FIRST_DEGREE).any():
@@ -48,7 +55,7 @@ def eliminate(
         candidates = candidates[np.argsort(degree[candidates], kind="stable")]
         chosen = _independent(graph.indptr, graph.indices, candidates)
         gain = chosen.sum() * len(left) ** 2  # dense operations that this round saves
-        if not chosen.any() or (graph.nnz > 1e6 and gain < 150 * graph.nnz):
+        if not chosen.any() or (graph.nnz > _LARGE_GRAPH and gain < _ROUND_COST * graph.nnz):
             break
         links = graph[chosen][:, ~chosen]
         taken.append(left[chosen])
@@ -60,13 +67,23 @@ def eliminate(
     starts = np.cumsum(np.concatenate([[0], *lengths]))
     rows = np.argsort(order)[np.concatenate([np.empty(0, int), *neighbours])]
     pattern = sp.csr_array((np.ones(len(rows), bool), rows, starts), (len(starts) - 1, n))
-    if block > 1:
-        own = sp.kron(sp.eye_array(*pattern.shape), np.triu(np.ones((block, block)), 1), format="csr")
-        pattern = sp.csr_array(sp.kron(pattern, np.ones((block, block)), format="csr") + own)
-        pattern.eliminate_zeros()
-        order = (block * order[:, None] + np.arange(block)).ravel()
+    if widths is not None and (widths > 1).any():
+        order, pattern = _by_equation(order, pattern, widths)
     pattern.sort_indices()
     return Elimination(order, pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32))
+
+
+def _by_equation(
+    order: np.ndarray, pattern: sp.csr_array, widths: np.ndarray
+) -> tuple[np.ndarray, sp.csr_array]:
+    """Turn an order and a pattern of nodes into those of their equations."""
+    place = np.repeat(np.arange(len(order)), widths[order])
+    equations = np.arange(len(place))
+    within = equations - np.searchsorted(place, place)
+    members = sp.csr_array((np.ones(len(place), bool), (equations, place)))
+    sparse = members[place < pattern.shape[0]][:, : pattern.shape[0]]
+    linked = sparse @ (pattern + sp.eye_array(*pattern.shape, dtype=bool)) @ members.T
+    return (np.cumsum(widths) - widths)[order][place] + within, sp.triu(linked, 1, format="csr")
 
 
 @kernel

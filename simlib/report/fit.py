@@ -9,6 +9,7 @@ from simlib.dataset import Dataset
 from simlib.io.log import Log, count_findings
 from simlib.models.fitted import Fit
 from simlib.models.spec import Model
+from simlib.models.terms import DIRECT
 from simlib.report.page import render
 from simlib.report.trend import generations, trend_means
 
@@ -44,31 +45,28 @@ def check_page(summary: pd.DataFrame, log: Log) -> str:
 def fit_page(fit: Fit, dataset: Dataset, model: Model, summary: pd.DataFrame, log: Log) -> str:
     """Variances, breeding values, effects, chains and checks."""
     by_trait = {
-        name: rows.dropna(axis=1, how="all")
-        for name, rows in fit.breeding_values.groupby("trait", sort=False)
+        (trait, effect): rows.dropna(axis=1, how="all").drop(columns=["trait", "effect"])
+        for (trait, effect), rows in fit.breeding_values.groupby(["trait", "effect"], sort=False)
     }
     times = None if dataset.pedigree is None else generations(dataset.pedigree)
     traits = [
         {
-            "name": name,
+            "name": trait if effect == DIRECT else f"{trait}, {effect}",
             "figure": _breeding_values(rows, times),
-            "highest": rows.nlargest(SHOWN, "ebv").drop(columns="trait"),
-            "lowest": rows.nsmallest(SHOWN, "ebv").drop(columns="trait") if len(rows) > SHOWN else None,
-            "categories": dataset.categories.get(str(name)),
+            "highest": rows.nlargest(SHOWN, "ebv"),
+            "lowest": rows.nsmallest(SHOWN, "ebv") if len(rows) > SHOWN else None,
+            "categories": dataset.categories.get(str(trait)),
         }
-        for name, rows in by_trait.items()
+        for (trait, effect), rows in by_trait.items()
     ]
-    genetic = f"{model.id} ({'sire' if model.sire_model else 'animal'}, genetic)"
-    terms = [*(model.fixed or ["mean"]), *(f"{name} (covariate)" for name in model.covariates)]
-    terms += [*(f"{name} (random)" for name in model.random), genetic, "residual"]
-    responses = ", ".join(f"{trait.name} ({trait.kind})" for trait in model.traits)
     largest = (
         None if fit.markers is None else fit.markers.loc[fit.markers["effect"].abs().nlargest(SHOWN).index]
     )
     return render(
         "fit.html",
-        title=f"Breeding values for {' and '.join(map(str, by_trait))}",
-        equation=f"{responses} = {' + '.join(terms)}",
+        title=f"Breeding values for {' and '.join(model.trait_names)}",
+        equations=[_equation(model, a) for a in range(len(model.traits))],
+        statistics=fit_in_words(fit.statistics),
         model=model,
         fit=fit,
         traits=traits,
@@ -77,6 +75,34 @@ def fit_page(fit: Fit, dataset: Dataset, model: Model, summary: pd.DataFrame, lo
         notes=[*log.notes, *fit.notes],
         **checks_context(summary, log),
     )
+
+
+def fit_in_words(statistics: dict[str, Any]) -> str:
+    """The likelihood and the route, in a sentence or two."""
+    words = f"Solved by: {statistics['route']}."
+    if "log_likelihood" not in statistics:
+        return words
+    kind = statistics["likelihood"] + (
+        ", estimated by probes" if statistics["likelihood_is_estimated"] == "yes" else ""
+    )
+    return f"Log likelihood ({kind}) {statistics['log_likelihood']:.3f}, AIC {statistics['aic']:.2f}. {words}"
+
+
+def _equation(model: Model, trait: int) -> str:
+    kinds = {
+        "fixed": "",
+        "covariate": " (covariate)",
+        "random": " (random)",
+        "maternal": " (maternal genetic)",
+    }
+    own = [(role, name) for role, name in model.effects if trait in model.traits_of(role, name)]
+    terms = [
+        *([] if any(role == "fixed" for role, _ in own) else ["mean"]),
+        *(name + kinds[role] for role, name in own),
+    ]
+    regression = f", regressed on {model.regression.column}" if model.regression else ""
+    terms += [f"{model.id} ({'sire' if model.sire_model else 'animal'}, genetic{regression})", "residual"]
+    return f"{model.traits[trait].name} ({model.traits[trait].kind}) = {' + '.join(terms)}"
 
 
 def _breeding_values(rows: pd.DataFrame, times: pd.Series | None) -> Any:

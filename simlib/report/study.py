@@ -69,7 +69,8 @@ class Results:
 
 def write_report(results: Results, folder: Path) -> None:
     """Write the tables, figures/ and report.html."""
-    tables = paper_tables(results.statistics, results.paper)
+    as_printed = results.paper == "simulated" and not any(results.departures.values())
+    tables = paper_tables(results.statistics, results.paper, as_printed)
     for name, table in tables.items():
         write_table(table.round(4), folder / f"{name}.csv")
     summary, failed = summarise(results.statistics), results.failures["scenario"].value_counts()
@@ -79,6 +80,7 @@ def write_report(results: Results, folder: Path) -> None:
         folder / "report.html",
         "study.html",
         title=f"Study {results.name}: LR validation of threshold models",
+        as_printed=as_printed,
         field=results.paper == "field",
         scenarios=[_scenario(name, results, tables, failed.get(name, 0), first) for name in results.fitted],
         failures=_failures(results),

@@ -49,8 +49,11 @@ TABLE2 = ("gain_from_genotypes", "gain_from_genotypes_adjusted", "variance_ratio
 SIDES = ("estimated", "true")
 
 
-def paper_tables(statistics: pd.DataFrame, paper: str) -> dict[str, pd.DataFrame]:
-    """table1 and table2, and table3 for the field data. The true bias is true - partial, as printed."""
+def paper_tables(statistics: pd.DataFrame, paper: str, as_printed: bool) -> dict[str, pd.DataFrame]:
+    """table1 and table2, and table3 for the field data.
+
+    The paper prints the true bias as true - partial. That is kept only `as_printed`, for its own design.
+    """
     columns = ["scenario", "statistic", "model", "replicates", "estimated", "estimated_sd", "true", "true_sd"]
     means = pd.DataFrame(
         [(name, *row) for name, rows in statistics.groupby("scenario", sort=False) for row in _means(rows)],
@@ -61,6 +64,8 @@ def paper_tables(statistics: pd.DataFrame, paper: str) -> dict[str, pd.DataFrame
         means["paper_estimated"] = [FIELD.get(key, np.nan) for key in keys]
     else:
         means[[f"paper_{name}" for name in columns[4:]]] = [SIMULATED.get(key, NONE * 2) for key in keys]
+    if not as_printed:
+        means.loc[means["statistic"] == "bias", means.columns.isin(["true", "paper_true"])] *= -1
     parts = {"table1": TABLE1, "table2": TABLE2} | ({"table3": TABLE1 + TABLE2} if paper == "field" else {})
     return {name: means[means["statistic"].isin(part)].reset_index(drop=True) for name, part in parts.items()}
 
@@ -75,6 +80,11 @@ def gain_terms(key: tuple[str, str], estimated: pd.DataFrame, true: pd.DataFrame
     (statistic, model), one = key, np.ones(len(true))
     if statistic == "gain_from_phenotypes":
         return [np.column_stack([one, one, side["accuracy_ratio", model]]) for side in (estimated, true)]
+    if statistic == "accuracy_gain":
+        return [
+            np.column_stack([side["accuracy", "TMG"], one, side["accuracy", "TM"]])
+            for side in (estimated, true)
+        ]
     if not statistic.startswith("gain_from_genotypes"):
         return None
     scale = _variance_ratio(estimated) if statistic.endswith("adjusted") else one

@@ -21,17 +21,21 @@ MEANINGS = {
     "accuracy_base_variance": "The same, from the base variance, with no allowance for selection.",
     "accuracy_ratio": "Accuracy of the partial EBV over that of the whole EBV.",
     "gain_from_phenotypes": "Accuracy added by the held-out records, as a fraction.",
-    "gain_from_genotypes": "Accuracy added by genotypes to the partial EBV, as a fraction.",
+    "accuracy_gain": "Accuracy added by genotypes to the partial EBV, as a fraction.",
+    "gain_from_genotypes": "The same by the paper's 1 / r - 1, which counts any disagreement as gain.",
     "gain_from_genotypes_adjusted": "The same, allowing for the two models' different variances.",
     "genetic_variance": "In the base population.",
     "focal_variance": "Genetic variance among the focal animals.",
-    "calibration_intercept": "Logistic regression of the held-out records on the partial EBV.",
-    "calibration_slope": "Log odds per unit of EBV. Above 0, the EBV predict the records.",
+    "predictivity": "Correlation of the partial EBV with held-out records, less their other effects.",
+    "predictivity_gain": "Predictivity less that of the pedigree model, on the same records.",
+    "calibration_intercept": "Logistic regression of the held-out records on their predicted log odds. Ideal 0.",
+    "calibration_slope": "Its slope. Ideal 1; below it, the predictions are too spread out.",
+    "log_odds_intercept": "Logistic regression of the held-out records on the partial EBV.",
+    "log_odds_per_ebv": "Its slope. Above 0, the EBV predict the records.",
     "chi_square": "Pearson's sum over the focal animals; about their number if the regression fits.",
     "wrong_predictions": "Median distance of predicted from observed incidence, over the focal animals.",
     "loess_aicc": "Fit of a smooth curve of incidence on the whole EBV; lower is better.",
     "loess_span": "The share of animals in each neighbourhood of that curve.",
-    "predictivity": "Correlation of the partial EBV with held-out records, less their other effects.",
 }
 
 
@@ -40,7 +44,7 @@ def validation_page(
     verdict: list[str],
     notes: list[str],
     split: str,
-    evaluations: list[Evaluation],
+    by_trait: Mapping[str, list[Evaluation]],
     *,
     born: pd.Series | None,
     pedigree: Pedigree | None,
@@ -49,15 +53,7 @@ def validation_page(
     log: Log,
 ) -> str:
     """`tables` are those of the CSV files. `born` gives the trend's time axis; else the pedigree does."""
-    from simlib.report import figures
-
     times = born if born is not None or pedigree is None else generations(pedigree)
-    ebv = {
-        f"{e.name}, {data}": pd.Series(getattr(e, data), e.ids)
-        for e in evaluations
-        for data in ("whole", "partial")
-    }
-    means = None if times is None else trend_means(pd.DataFrame(ebv), times)
     return render(
         "validation.html",
         title="Validation of breeding values",
@@ -65,14 +61,34 @@ def validation_page(
         split=split,
         notes=[note for note in notes if note != split],
         tables=tables,
-        statistics=_side_by_side(tables["validation"]),
-        predictive=None if tables["predictive"] is None else _side_by_side(tables["predictive"]),
-        scatter=figures.partial_against_whole(tables["focal"]),
-        trend=None if means is None else figures.genetic_trend(means),
-        calibration=None if tables["calibration"] is None else figures.calibration(tables["calibration"]),
+        traits=[_trait_section(trait, own, tables, times) for trait, own in by_trait.items()],
         traces=traces_figure(traces),
         **checks_context(summary, log),
     )
+
+
+def _trait_section(
+    trait: str, evaluations: list[Evaluation], tables: Mapping[str, Any], times: pd.Series | None
+) -> dict[str, Any]:
+    from simlib.report import figures
+
+    def own(name: str) -> pd.DataFrame:
+        return pd.DataFrame() if tables[name] is None else tables[name][tables[name]["trait"] == trait]
+
+    ebv = {
+        f"{e.name}, {data}": pd.Series(getattr(e, data), e.ids)
+        for e in evaluations
+        for data in ("whole", "partial")
+    }
+    means = None if times is None else trend_means(pd.DataFrame(ebv), times)
+    return {
+        "name": trait,
+        "statistics": _side_by_side(own("validation")),
+        "predictive": None if own("predictive").empty else _side_by_side(own("predictive")),
+        "scatter": figures.partial_against_whole(own("focal")),
+        "trend": None if means is None else figures.genetic_trend(means),
+        "calibration": None if own("calibration").empty else figures.calibration(own("calibration")),
+    }
 
 
 def _side_by_side(statistics: pd.DataFrame) -> pd.DataFrame:

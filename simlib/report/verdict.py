@@ -1,7 +1,11 @@
 """The LR statistics in plain words."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 import pandas as pd
+
+from simlib.validation.given_variances import Objection
 
 MODELS = {
     "TM": "threshold model, pedigree",
@@ -15,17 +19,49 @@ LOOSE = 0.5  # an interval for the dispersion that reaches further than this fro
 LOOSE_BIAS = 0.25  # the same for the bias, in genetic SD
 
 
-def verdict(statistics: pd.DataFrame) -> list[str]:
-    """One paragraph for each model. A fault is claimed only where its 95% interval leaves out the ideal."""
-    paragraphs = []
-    for model, rows in statistics.groupby("model", sort=False):
+def verdict(
+    statistics: pd.DataFrame,
+    predictive: pd.DataFrame | None = None,
+    objections: Sequence[Objection] = (),
+    without_variance: Collection[str] = (),
+) -> list[str]:
+    """One paragraph for each trait and model. A claim needs a 95% interval that supports it.
+
+    `objections` are to variances that were given. The traits `without_variance` may have no genetics.
+    """
+    paragraphs = [_objection(objection) for objection in objections]
+    for (trait, model), rows in pd.concat([statistics, predictive]).groupby(["trait", "model"], sort=False):
         table = rows.set_index("statistic")[["estimate", "lower", "upper"]]
         found = {name: row.to_numpy(float) for name, row in table.iterrows() if np.isfinite(row["estimate"])}
-        sentences = [_bias(found), _dispersion(found), _accuracy(found), _gain(found)]
-        paragraphs.append(
-            f"{model} ({MODELS.get(str(model), 'model')}). " + " ".join(filter(None, sentences))
+        if trait in without_variance or found.get("genetic_variance", [np.nan] * 2)[1] == 0:
+            sentences = [
+                "The data show no genetic variance, so no accuracy is claimed for these EBV.",
+                _predictivity(found),
+            ]
+        else:
+            sentences = [
+                _bias(found),
+                _dispersion(found),
+                _accuracy(found),
+                _predictivity(found),
+                _gain(found),
+            ]
+        name = (
+            f"{model} ({MODELS.get(str(model), 'model')})"
+            if statistics["trait"].nunique() == 1
+            else f"{trait}, {model}"
         )
+        paragraphs.append(f"{name}. " + " ".join(filter(None, sentences)))
     return paragraphs
+
+
+def _objection(objection: Objection) -> str:
+    trait, component, given, estimate, lower, upper = objection
+    return (
+        f"The variance that was given is at odds with the data: {component} of {trait} was held at {given:.3g}, "
+        f"but the data say {estimate:.3g} (95% interval {lower:.3g} to {upper:.3g}). The scale of the EBV, "
+        "their accuracy and all that follows rest on the given value, and are not to be trusted."
+    )
 
 
 def _value(row: np.ndarray, form: str = ".2f") -> str:
@@ -81,12 +117,29 @@ def _accuracy(found: dict[str, np.ndarray]) -> str:
     return f"They have {ratio[0]:.0%} of the accuracy of the later EBV."
 
 
-def _gain(found: dict[str, np.ndarray]) -> str:
-    if (row := found.get("gain_from_genotypes")) is None:
+def _predictivity(found: dict[str, np.ndarray]) -> str:
+    if (row := found.get("predictivity")) is None:
         return ""
-    interval = f" (95% interval {row[1]:+.0%} to {row[2]:+.0%})" if np.isfinite(row[1:]).all() else ""
-    adjusted = found.get("gain_from_genotypes_adjusted", row)[0]
-    other = f", or by {adjusted:+.0%} allowing for the models' different variances" * bool(
-        abs(adjusted - row[0]) > 0.005
+    claim = (
+        "They predict the held-out records"
+        if row[1] > 0
+        else "They are not shown to predict the held-out records"
     )
-    return f"Genotyping changed the accuracy by {row[0]:+.0%}{interval}{other}."
+    return f"{claim} (correlation {_value(row)})."
+
+
+def _gain(found: dict[str, np.ndarray]) -> str:
+    """The held-out records decide, since the LR accuracy takes the genotypes to be right."""
+    held_out, gain = found.get("predictivity_gain"), found.get("accuracy_gain")
+    sentences = []
+    if held_out is not None:
+        claim = "Genotypes are not shown to change how well the held-out records are predicted"
+        if held_out[1] > 0 or held_out[2] < 0:
+            claim = f"Genotypes made the prediction of the held-out records {'better' if held_out[1] > 0 else 'worse'}"
+        sentences.append(f"{claim} (change in correlation {_value(held_out, '+.3f')}).")
+    if gain is not None and held_out is not None and held_out[0] <= 0 < gain[0]:
+        sentences.append("The LR method finds a gain in accuracy, but the records do not bear it out.")
+    elif gain is not None:
+        interval = f" (95% interval {gain[1]:+.0%} to {gain[2]:+.0%})" if np.isfinite(gain[1:]).all() else ""
+        sentences.append(f"By the LR method, genotyping changed the accuracy by {gain[0]:+.0%}{interval}.")
+    return " ".join(sentences)

@@ -15,6 +15,7 @@ from simlib.errors import ConvergenceError, InputError, TooLargeError
 from simlib.numerics import memory
 from simlib.runner.files import WORKFLOW
 from simlib.runner.plan import Plan
+from simlib.runner.products import refuse_foreign_files
 from simlib.runner.scenarios import Study
 from simlib.runner.stages import save_study
 
@@ -25,6 +26,7 @@ _GROUPS = {"histories": ("history",), "replicates": ("breeding", "fit", "validat
 def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), slurm_jobs: int = 0) -> int:
     """Bring `folder` up to date, and return Snakemake's exit status. `options` go to Snakemake."""
     folder, dry = folder.resolve(), bool(_DRY_RUN & set(options))
+    refuse_foreign_files(study, folder)
     where = _on_slurm(Plan(study, folder), cores, slurm_jobs) if slurm_jobs else _here()
     settings = save_study(study, folder)
     started = settings.stat().st_mtime

@@ -1,6 +1,7 @@
 """The tables and figures of a study's folder. They are all of one study, or absent."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -12,6 +13,7 @@ from simlib.runner.stages import FILES, study_key
 from simlib.store import DRAFT, atomic
 
 MANIFEST, SUPERSEDED = "work/published.json", "work/superseded"
+REPORT_LOG = "logs/report.log"
 
 _COMMON = {
     "report.html": "The study's own report, with every table and figure.",
@@ -105,20 +107,33 @@ def write_captions(study: Study, folder: Path) -> None:
             draft.write_text(re.sub(r"([^\w\s]|_)", r"\\\1", caption) + "\n", encoding="utf-8")
 
 
+def refuse_foreign_files(study: Study, folder: Path) -> None:
+    """A file that has a product's name must be one that an earlier run published."""
+    published = _published(folder)
+    names = [*products(study), *([] if published else [REPORT_LOG])]
+    if taken := [name for name in names if name not in published and os.path.lexists(folder / name)]:
+        from simlib.io.folder import foreign_files
+
+        raise foreign_files(folder, taken)
+
+
+def _published(folder: Path) -> list[str]:
+    return json.loads((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).exists() else []
+
+
 def withdraw(study: Study, folder: Path) -> None:
     """Before any job runs, move the tables of other settings or code to work/superseded."""
     if (folder / done_file(study)).exists():
         return
+    refuse_foreign_files(study, folder)
     for marker in folder.glob("work/studies/*.done"):
         marker.unlink()
-    manifest, names = folder / MANIFEST, list(products(study))
-    earlier = json.loads(manifest.read_bytes()) if manifest.exists() else []
-    for name in {*earlier, *names}:
+    for name in _published(folder):
         if (folder / name).is_file():
             (folder / SUPERSEDED / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).replace(folder / SUPERSEDED / name)
-    with atomic(manifest) as draft:
-        draft.write_text(json.dumps(names), encoding="utf-8")
+    with atomic(folder / MANIFEST) as draft:
+        draft.write_text(json.dumps(list(products(study))), encoding="utf-8")
 
 
 def tidy(study: Study, folder: Path, keep_all: bool) -> None:

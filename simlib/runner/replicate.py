@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from simlib.dataset import Dataset
+    from simlib.models.spec import Model
     from simlib.simulation.breeding import Line, Watcher
     from simlib.simulation.population import Population
     from simlib.validation.evaluation import Evaluation
@@ -46,7 +47,8 @@ def lines(
     """These populations, one after the other."""
     from simlib.simulation.breeding import breed
 
-    return breed(settings, plans, genome, ancestors, partial(stream, settings, replicate), _controlled, watch)
+    streams, evaluation = partial(stream, settings, replicate), partial(_threshold_model, settings, replicate)
+    return breed(settings, plans, genome, ancestors, streams, evaluation, watch)
 
 
 def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.ndarray) -> "Population":
@@ -55,23 +57,19 @@ def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.n
     return next(line.population for line in bred if line.plan.name == settings.breeding.name)
 
 
-def fit(settings: Settings, dataset: "Dataset", checkpoints: Path | None = None) -> list["Evaluation"]:
+def fit(
+    settings: Settings, replicate: int, dataset: "Dataset", checkpoints: Path | None = None
+) -> list["Evaluation"]:
     """TM, and TMG if there are genotypes, on the whole data and without the last generation's records."""
-    from simlib.models.spec import Genomic
-    from simlib.simulation.population import SURVIVAL
     from simlib.validation.evaluation import Split, evaluate_models
 
-    options = settings.fit
-    model = replace(
-        SURVIVAL,
-        method=options.method,
-        variances={"genetic": (options.genetic_variance,)} if options.genetic_variance else {},
-        genomic=Genomic(blend=options.blend, tune=options.tune),
-    )
-    dataset = _controlled(dataset, options.maf)
+    options, (dataset, model) = settings.fit, _threshold_model(settings, replicate, dataset)
+    model = replace(model, method=options.method)
+    if options.genetic_variance:
+        model = replace(model, variances={"genetic": (options.genetic_variance,)})
     held_out = (dataset.records["generation"] == dataset.records["generation"].max()).to_numpy()
     split = Split(held_out, dataset.records["id"].to_numpy()[held_out])
-    return [evaluation for evaluation, _, _ in evaluate_models(dataset, model, split, checkpoints)]
+    return [evaluation for (evaluation,), _, _ in evaluate_models(dataset, model, split, checkpoints)]
 
 
 def statistics(population: "Population", evaluations: list["Evaluation"]) -> "pd.DataFrame":
@@ -83,7 +81,16 @@ def statistics(population: "Population", evaluations: list["Evaluation"]) -> "pd
     return table.rename(columns={"estimate": "estimated"})[columns]
 
 
-def _controlled(dataset: "Dataset", maf: float | None = None) -> "Dataset":
+def _threshold_model(settings: Settings, replicate: int, dataset: "Dataset") -> tuple["Dataset", "Model"]:
+    """The data and the model as the study's settings have them, for selection and for validation alike."""
+    from simlib.simulation.population import SURVIVAL
+
+    # The first replicate has the study's own seed, so that `validate --seed` gives its very numbers.
+    seed = settings.seed + (replicate - 1) * 2**32
+    return _controlled(dataset, settings.fit.maf), replace(SURVIVAL, genomic=settings.fit.genomic, seed=seed)
+
+
+def _controlled(dataset: "Dataset", maf: float) -> "Dataset":
     """After the quality control that users' genotypes get."""
     from simlib.errors import InputError
     from simlib.genetics.quality_limits import QualityLimits
@@ -91,7 +98,7 @@ def _controlled(dataset: "Dataset", maf: float | None = None) -> "Dataset":
 
     if dataset.genotypes is None:
         return dataset
-    limits = QualityLimits() if maf is None else QualityLimits(maf=maf)
+    limits = QualityLimits(maf=maf)
     try:
         return replace(dataset, genotypes=control_quality(dataset.genotypes, dataset.pedigree, limits)[0])
     except InputError as error:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
-from simlib.models.spec import Genomic
+from simlib.models.spec import Frequencies, Genomic, VarianceSource
 from simlib.simulation.design import Design, Section
 from simlib.simulation.feasibility import check_design
 from simlib.studies.mastitis.design import DairyDesign
@@ -29,14 +29,22 @@ class FitSettings(Section):
     """On the probit scale. null estimates it from the whole data."""
     maf: float = Field(default=QualityLimits.maf, ge=0, lt=0.5)
     """SNP with a lower minor allele frequency are left out."""
+    frequencies: Frequencies = Genomic.frequencies
+    """Where G is centred: on the base population, or at the observed frequencies as in the papers."""
+    variances_from: VarianceSource = Genomic.variances_from
+    """Of the genomic model: auto, pedigree, or joint as in the papers."""
     blend: float = Field(default=Genomic.blend, ge=0, le=1)
     """The share of A22 in G."""
     tune: bool = Genomic.tune
-    """Whether G is scaled to the means of A22."""
+    """Whether a G at the observed frequencies is scaled to the means of A22."""
     tau: float = Field(default=Genomic.tau, gt=0)
     """The weight of G's inverse in H's."""
     omega: float = Field(default=Genomic.omega, le=1)
     """The weight of A22's inverse in H's."""
+
+    @property
+    def genomic(self) -> Genomic:
+        return Genomic(self.frequencies, self.variances_from, self.blend, self.tune, self.tau, self.omega)
 
 
 class Run(Section):

@@ -37,6 +37,7 @@ STAGES = {
     "fit": ("fit", "comparison"),
     "validation": (),
 }
+_OF_GENOMIC_SELECTION = ("fit.maf", "fit.frequencies", "fit.blend", "fit.tune")
 # Each file of a replicate: the stage that writes it, and its path in the output folder.
 FILES = {
     "history": ("history", "work/history/{key}/{replicate}.npz"),
@@ -55,7 +56,11 @@ INPUTS = {
 
 def stage_settings(scenario: Scenario, stage: str) -> dict[str, Any]:
     """The only settings that the stage's job is given."""
-    prefixes = tuple(f"{name}." for earlier in _up_to(stage) for name in STAGES[earlier])
+    names = [name for earlier in _up_to(stage) for name in STAGES[earlier]]
+    plans = (scenario.settings.breeding, *scenario.settings.populations)
+    if stage == "breeding" and any("tmg" in (plan.selection, plan.culling) for plan in plans):
+        names += _OF_GENOMIC_SELECTION
+    prefixes = tuple(f"{name}." for name in names)
     return {name: value for name, value in scenario.resolved.items() if f"{name}.".startswith(prefixes)}
 
 

@@ -42,11 +42,11 @@ def breeding(settings: Settings, number: int, past: Path, out: Path, genotypes: 
     summary.save_groups(out, {"population": population.to_arrays(), "linkage": linkage})
 
 
-def fit(settings: Settings, _number: int, animals: Path, genotypes: Path, out: Path) -> None:
+def fit(settings: Settings, number: int, animals: Path, genotypes: Path, out: Path) -> None:
     """Fit each model to the whole and the partial data."""
     from simlib.runner.summary import save_groups
 
-    evaluations = replicate.fit(settings, _dataset(animals, genotypes), out.with_suffix(".chains"))
+    evaluations = replicate.fit(settings, number, _dataset(animals, genotypes), out.with_suffix(".chains"))
     save_groups(out, {evaluation.name: evaluation.to_arrays() for evaluation in evaluations})
 
 

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from simlib.dataset import Dataset
 from simlib.genetics import bits
 from simlib.numerics import memory
 from simlib.simulation import mating, meiosis
@@ -15,7 +14,7 @@ from simlib.simulation.design import BreedingDesign, Design, GenotypingDesign, t
 from simlib.simulation.genome import Genome
 from simlib.simulation.meiosis import haplotype_rows
 from simlib.simulation.population import Panel, Population
-from simlib.simulation.selection import Evaluator, best_first, evaluator, liability_blup
+from simlib.simulation.selection import Evaluator, ThresholdModel, best_first, evaluator, liability_blup
 from simlib.simulation.stock import Cohort, Herdbook, Stock
 from simlib.simulation.traits import survivors
 
@@ -53,20 +52,23 @@ def breed(
     genome: Genome,
     ancestors: np.ndarray,
     stream: Callable[[str], np.random.Generator],
-    clean: Callable[[Dataset], Dataset],
+    threshold_model: ThresholdModel,
     watch: Watcher | None = None,
 ) -> Iterator[Line]:
     """Breed these populations in turn, from the last historical generation or from each other.
 
     Each takes its random numbers from `stream` by its name, so it is the same whichever others are bred.
-    `clean` is the genotype quality control.
+    `threshold_model` prepares the evaluations that tm and tmg select on.
     """
     require_memory(design, plans)
     stock = Stock(design, genome, ancestors, stream("trait"))
     for plan in plans:
         suffix = "" if plan.name == BreedingDesign().name else f" {plan.name}"
         evaluators = partial(
-            evaluator, blup_variance=plan.blup_variance, clean=clean, rng=stream(f"selection{suffix}")
+            evaluator,
+            blup_variance=plan.blup_variance,
+            threshold_model=threshold_model,
+            rng=stream(f"selection{suffix}"),
         )
         wanted, flock = _wanted(plan, plans), _Flock(stock, evaluators)
         kept = {}

@@ -8,20 +8,24 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.models.spec import Model, Trait
-from simlib.simulation.population import SURVIVAL, Population
+from simlib.simulation.population import Population
 
 # The population so far, to the merit of each of its animals.
 Evaluator = Callable[[Population], np.ndarray]
+# The data so far, to the same after quality control and the model to fit to them.
+ThresholdModel = Callable[[Dataset], tuple[Dataset, Model]]
 
 
 def evaluator(
-    criterion: str, blup_variance: str, clean: Callable[[Dataset], Dataset], rng: np.random.Generator
+    criterion: str, blup_variance: str, threshold_model: ThresholdModel, rng: np.random.Generator
 ) -> Evaluator:
-    """The evaluator that `breeding.selection` names. `clean` is the genotype quality control for tmg."""
+    """The evaluator that `breeding.selection` names."""
     evaluators: dict[str, Evaluator] = {
         "ebv": lambda population: liability_blup(population, blup_variance),
-        "tm": lambda population: _threshold_ebv(population, replace(population, panel=None).dataset()),
-        "tmg": lambda population: _threshold_ebv(population, clean(population.dataset())),
+        "tm": lambda population: _threshold_ebv(
+            population, *threshold_model(replace(population, panel=None).dataset())
+        ),
+        "tmg": lambda population: _threshold_ebv(population, *threshold_model(population.dataset())),
     }
     return evaluators.get(criterion, lambda population: own_merit(population.animals, criterion, rng))
 
@@ -56,9 +60,9 @@ def liability_blup(population: Population, variance: str = "base") -> np.ndarray
     return _ebv(Dataset(records, pedigree), model)
 
 
-def _threshold_ebv(population: Population, dataset: Dataset) -> np.ndarray:
+def _threshold_ebv(population: Population, dataset: Dataset, model: Model) -> np.ndarray:
     h2 = population.heritability
-    return _ebv(dataset, replace(SURVIVAL, variances={"genetic": (h2 / (1 - h2),)}))
+    return _ebv(dataset, replace(model, variances={"genetic": (h2 / (1 - h2),)}))
 
 
 def _ebv(dataset: Dataset, model: Model) -> np.ndarray:

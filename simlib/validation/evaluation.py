@@ -10,11 +10,11 @@ from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.genetics.single_step import SingleStep
+from simlib.inference.mixed_model import MixedModel
 from simlib.models.design import animals_of
 from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
-from simlib.models.spec import Chains, Covariance, Model
-from simlib.models.tables import breeding_factor
+from simlib.models.spec import MARKER, Chains, Covariance, Model
 
 FEWEST_FOCAL = 3
 
@@ -69,6 +69,18 @@ class Evaluation:
         return cls(**{name: value if value.ndim else value.item() for name, value in chosen.items()})
 
 
+class Validation(NamedTuple):
+    """One model's fits, and an evaluation for each trait and then for the index."""
+
+    evaluations: list[Evaluation]
+    partial: Fit
+    whole: Fit
+
+    @property
+    def name(self) -> str:
+        return self.evaluations[0].name
+
+
 def evaluate(
     dataset: Dataset,
     model: Model,
@@ -77,68 +89,78 @@ def evaluate(
     start: dict[str, Covariance] | None = None,
     checkpoint: Path | None = None,
     genomic: SingleStep | None = None,
-) -> tuple[Evaluation, Fit, Fit]:
-    """Estimate the variances on the whole data, and hold them for both fits. The first trait is validated.
+    mixed: MixedModel | None = None,
+) -> Validation:
+    """Estimate the variances on the whole data, and hold them for both fits.
 
-    Returns the evaluation, the partial fit and the whole fit. The options are those of `fit_dataset`.
+    The options are those of `fit_dataset`.
     """
     pedigree = animals_of(dataset, model)
     dataset = replace(dataset, pedigree=pedigree)  # the same animals in both fits
     focal = _focal_rows(pedigree.ids, split.focal)
     if not split.held_out.any() or split.held_out.all():
         raise InputError("the split must leave records on both sides")
-    base_ids = pedigree.ids[_base_rows(pedigree.founders, focal)]
+    judged = {"focal": split.focal, "base": pedigree.ids[_base_rows(pedigree.founders, focal)]}
     genomic = None if model.method == "bayesa" else genomic or single_step(dataset, model)
 
     def fit(data: Dataset, model: Model, step: str, **more: Any) -> Fit:
         state = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{step}")
         return fit_dataset(data, model, sd=False, checkpoint=state, genomic=genomic, **more)
 
-    whole = estimated = fit(dataset, model, "variances", start=start, focal=split.focal, base=base_ids)
-    held = replace(model, variances=estimated.covariances)
-    if model.method == "mcmc" and estimated.variances["lower"].notna().any():
-        refit = fit(dataset, held, "whole", focal=split.focal, base=base_ids)
-        whole = replace(estimated, breeding_values=refit.breeding_values, focal=refit.focal)
+    whole = estimated = fit(dataset, model, "variances", start=start, mixed=mixed, **judged)
+    held = replace(estimated.model, variances=estimated.covariances)
+    sampled = (
+        estimated.variances["lower"].notna().any()
+        and estimated.statistics.get("variances_from") != "pedigree"
+    )
+    if model.method == "mcmc" and sampled:
+        refit = fit(dataset, held, "whole", **judged)
+        whole = replace(estimated, breeding_values=refit.breeding_values, ebv=refit.ebv, focal=refit.focal)
     partial = fit(dataset.without_records(split.held_out), held, "partial")
 
-    assert estimated.focal is not None and whole.focal is not None
-    genetic = estimated.variances.set_index("component").loc[["genetic"], ["estimate", "lower", "upper"]]
-    variance, *limits = breeding_factor(model) ** 2 * genetic.to_numpy(float)[0]
-    linear, pedigree_only = model.traits[0].kind == "linear", dataset.genotypes is None
-    name = (
-        [["TMG", "TM"], ["ssGBLUP", "BLUP"]][linear][pedigree_only] if model.method != "bayesa" else "BayesA"
-    )
-    plain = from_solutions(
-        name, pedigree.ids, partial.ebv[:, 0], whole.ebv[:, 0], split.focal, pedigree, variance
-    )
-    evaluation = replace(
-        plain,
-        focal_variance=whole.focal.variance,
-        draws=(estimated.focal.values - estimated.focal.base[:, None]).astype(np.float32),
-        draws_df=estimated.focal.df,
-        variance_limits=np.array(limits),
-    )
-    return evaluation, partial, whole
+    name, evaluations = model_name(model, dataset.genotypes is not None), []
+    for k, (variance, draws) in enumerate(zip(estimated.genetic_variances, estimated.focal, strict=True)):
+        plain = from_solutions(
+            name, pedigree.ids, partial.ebv[:, k], whole.ebv[:, k], split.focal, pedigree, variance.estimate
+        )
+        evaluations.append(
+            replace(
+                plain,
+                focal_variance=whole.focal[k].variance,
+                draws=(draws.values - draws.base[:, None]).astype(np.float32),
+                draws_df=draws.df,
+                variance_limits=np.array([variance.lower, variance.upper]),
+            )
+        )
+    return Validation(evaluations, partial, whole)
 
 
 def evaluate_models(
     dataset: Dataset, model: Model, split: Split, checkpoint: Path | None = None
-) -> list[tuple[Evaluation, Fit, Fit]]:
+) -> list[Validation]:
     """`evaluate` with the pedigree alone and then with the genotypes, as far as the data have them."""
-    runs = [(dataset, model)]
+    runs, mixed = [(dataset, model)], None
     if dataset.genotypes is not None and dataset.pedigree is not None:
-        plain = model
         if model.method == "bayesa":  # the pedigree model has no markers
-            variances = {name: value for name, value in model.variances.items() if name != "marker"}
-            priors = {name: prior for name, prior in model.priors.items() if name != "marker"}
-            plain = replace(model, method="ep", chains=Chains(), variances=variances, priors=priors)
-        runs.insert(0, (dataset.without_genotypes(), plain))
-    results: list[tuple[Evaluation, Fit, Fit]] = []
-    for data, spec in runs:
-        start = results[-1][2].covariances if results else None
-        state = checkpoint and checkpoint.with_name(f"{checkpoint.name}{len(results) + 1}.npz")
-        results.append(evaluate(data, spec, split, start=start, checkpoint=state))
-    return results
+            variances = {name: value for name, value in model.variances.items() if name != MARKER}
+            priors = {name: prior for name, prior in model.priors.items() if name != MARKER}
+            model = replace(model, method="ep", chains=Chains(), variances=variances, priors=priors)
+        else:
+            mixed = MixedModel(dataset, model)
+        runs.insert(0, (dataset.without_genotypes(), model))
+    states = [checkpoint and checkpoint.with_name(f"{checkpoint.name}{k}.npz") for k in (1, 2)]
+    return [
+        evaluate(*run, split, checkpoint=state, mixed=mixed) for run, state in zip(runs, states, strict=False)
+    ]
+
+
+def model_name(model: Model, genomic: bool) -> str:
+    """For the tables. It goes by the first trait, and nothing is decided by it."""
+    if model.method == "bayesa":
+        return "BayesA"
+    if model.traits[0].is_categorical:
+        return "TMG" if genomic else "TM"
+    return "ssGBLUP" if genomic else "BLUP"
 
 
 def from_solutions(
@@ -164,7 +186,7 @@ def from_solutions(
         base=base,
         genetic_variance=np.nan if genetic_variance is None else float(genetic_variance),
         focal_variance=np.nan,
-        spread=pedigree.spread(in_pedigree[focal]),
+        spread=pedigree.variance_among(in_pedigree[focal]),
         draws=np.empty((0, len(focal))),
         draws_df=np.nan,
         variance_limits=np.full(2, np.nan),

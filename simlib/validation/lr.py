@@ -6,21 +6,22 @@ from scipy.special import stdtrit
 
 from simlib.validation.evaluation import Evaluation
 
-GENOMIC_COUNTERPARTS = {"TMG": "TM", "ssGBLUP": "BLUP"}
 COLUMNS = ["model", "statistic", "estimate", "lower", "upper", "realised", "true"]
+_ACCURACIES = ("accuracy", "accuracy_as_published", "accuracy_base_variance")
+_GENOMIC_GAINS = ("accuracy_gain", "gain_from_genotypes", "gain_from_genotypes_adjusted")
 _ROUNDING = 1e-9  # breeding values that vary less than this share of the whole ones' SD do not vary
 
 
 def lr_statistics(evaluations: list[Evaluation], truth: pd.Series | None = None) -> pd.DataFrame:
-    """One row per model and statistic.
+    """One row per model and statistic. The gains from genotypes are over the first model.
 
     `estimate` is the LR method's. `true` is the statistic with the true breeding values as the benchmark;
     `truth` gives them by identifier, on the scale of the EBV. `realised`, `lower` and `upper` are the
     centre and the 95% limits of that true value's posterior, given the whole data.
     """
-    named, rows = {evaluation.name: evaluation for evaluation in evaluations}, []
+    (pedigree_model, *_), rows = evaluations, []
     for evaluation in evaluations:
-        rival = named.get(GENOMIC_COUNTERPARTS.get(evaluation.name, ""))
+        rival = None if evaluation is pedigree_model else pedigree_model
         drawn = _realised(evaluation, rival, evaluation.draws.astype(float))
         true = {}
         if truth is not None:
@@ -35,6 +36,8 @@ def lr_statistics(evaluations: list[Evaluation], truth: pd.Series | None = None)
             limits = [*evaluation.variance_limits, np.nan]
             if statistic != "genetic_variance":
                 limits = _interval(statistic, drawn[statistic], evaluation.draws_df)
+            if statistic in _ACCURACIES and evaluation.variance_limits[0] == 0:
+                limits[0] = np.minimum(limits[0], 0)  # the draws take it for granted that there is variance
             rows.append([evaluation.name, statistic, estimate, *limits, true.get(statistic, np.nan)])
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -54,6 +57,7 @@ def _estimates(evaluation: Evaluation, rival: Evaluation | None) -> dict[str, fl
             "gain_from_phenotypes": 1 / ratio - 1,
         }
         if rival is not None:
+            out["accuracy_gain"] = out["accuracy"] / np.float64(_estimates(rival, None)["accuracy"]) - 1
             agreement = _cor(_varying(rival), varying)
             out["gain_from_genotypes"] = 1 / agreement - 1
             out["gain_from_genotypes_adjusted"] = (
@@ -67,16 +71,14 @@ def _realised(evaluation: Evaluation, rival: Evaluation | None, true: np.ndarray
     """The statistics' targets, for each row of true values."""
     partial, whole = _varying(evaluation), evaluation.whole[evaluation.focal]
     accuracy = _cor(partial, true)
-    out = dict.fromkeys(("accuracy", "accuracy_as_published", "accuracy_base_variance"), accuracy)
+    out = dict.fromkeys(_ACCURACIES, accuracy)
     out["bias"] = _level(evaluation) - true.mean(axis=1)
     out["dispersion"] = _cov(partial, true) / partial.var()
     out["accuracy_ratio"] = accuracy / _cor(whole, true)
     out["gain_from_phenotypes"] = 1 / out["accuracy_ratio"] - 1
     out["focal_variance"] = true.var(axis=1)
     if rival is not None:
-        out["gain_from_genotypes"] = out["gain_from_genotypes_adjusted"] = (
-            accuracy / _cor(_varying(rival), true) - 1
-        )
+        out |= dict.fromkeys(_GENOMIC_GAINS, accuracy / _cor(_varying(rival), true) - 1)
     return out
 
 
@@ -85,13 +87,13 @@ def _interval(statistic: str, draws: np.ndarray, df: float) -> list[float]:
     if len(draws) == 0 or np.isnan(draws).any():
         return [np.nan] * 3
     # A gain has an accuracy in its denominator; the reciprocal of 1 + gain is nearer to normal.
-    gain = statistic.startswith("gain")
+    gain = statistic in (*_GENOMIC_GAINS, "gain_from_phenotypes")
     values = 1 / (1 + draws) if gain else draws
     half = stdtrit(df, 0.975) * values.std(ddof=1) * np.sqrt(1 + 1 / (df + 1))
     lower, upper, centre = values.mean() + np.array([-half, half, 0])
     if gain:
         return [1 / value - 1 if value > 0 else np.inf for value in (upper, lower, centre)]
-    if statistic.startswith("accuracy") and statistic != "accuracy_ratio":
+    if statistic in _ACCURACIES:
         return [max(lower, -1), min(upper, 1), centre]
     return [lower, upper, centre]
 

@@ -23,6 +23,11 @@ class Calibration:
     errors: tuple[float, float]
     probability: np.ndarray
 
+    def rows(self, intercept: str, slope: str) -> list[tuple[str, float, float, float]]:
+        """The two coefficients under these names, each with its 95% limits."""
+        named = zip((intercept, slope), (self.intercept, self.slope), self.errors, strict=True)
+        return [(name, value, value - 1.96 * error, value + 1.96 * error) for name, value, error in named]
+
 
 @dataclass(frozen=True, eq=False)
 class Smooth:
@@ -99,16 +104,16 @@ def predictive_checks(
     ----------
     partial, cases, records
         EBV from the partial data, and the counts among the held-out records. Animals without records
-        are left out. The 95% limits of the calibration take the records as independent.
+        are left out. The 95% limits of the regression take the records as independent.
     whole
         The same three arrays for the whole data, which add the LOESS fit of incidence on EBV.
     """
     ebv, cases, records = _recorded(partial, cases, records)
-    rows = ["calibration_intercept", "calibration_slope", "chi_square", "wrong_predictions"]
+    rows = ["log_odds_intercept", "log_odds_per_ebv", "chi_square", "wrong_predictions"]
     table = pd.DataFrame(np.nan, rows, ["estimate", "lower", "upper"])
     if line := calibrate(ebv, cases, records):
-        for row, (value, error) in enumerate(zip((line.intercept, line.slope), line.errors, strict=True)):
-            table.iloc[row] = value, value - 1.96 * error, value + 1.96 * error
+        for name, *numbers in line.rows(*rows[:2]):
+            table.loc[name] = numbers
         table.loc["chi_square", "estimate"] = pearson(line.probability, cases, records).sum()
         table.loc["wrong_predictions", "estimate"] = wrong_predictions(line.probability, cases, records)
     if whole is not None:

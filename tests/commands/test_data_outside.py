@@ -63,7 +63,7 @@ def test_salmon_with_and_without_genotypes(shared):
         ("mrode-animal-model", "--trait wwg --fixed sex --variance genetic=20 --variance residual=40", 1e-6),
         (
             "mrode-ssgblup",
-            "--trait fat_dyd --genotypes genotypes.csv --no-quality-control "
+            "--trait fat_dyd --genotypes genotypes.csv --no-quality-control --frequencies observed "
             "--variance genetic=35.241 --variance residual=245",
             6e-4,
         ),

@@ -31,7 +31,7 @@ def test_the_tutorial_runs_and_gives_the_studys_own_numbers(tmp_path, monkeypatc
     exec(*blocks("python"), variables)
     settings = parse(load_study("demo").scenario(None).resolved)
     population = replicate.breeding(settings, 1, *replicate.history(settings, 1))
-    study = replicate.statistics(population, replicate.fit(settings, population.dataset()))
+    study = replicate.statistics(population, replicate.fit(settings, 1, population.dataset()))
     for table in (pd.read_csv("validation/validation.csv"), variables["result"].validation):
         assert list(table["statistic"]) == list(study["statistic"])
         np.testing.assert_allclose(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,16 +33,26 @@ def test_g_matches_numpy(animals, snps, missing):
     assert_allclose(g.matrix(), expected, atol=1e-11)
     assert_allclose(g.times(np.eye(animals)), expected, atol=1e-5)
     assert_allclose(g.diagonal(), np.diag(expected), atol=1e-5)
-    assert g.mean_diagonal() == pytest.approx(np.diag(expected).mean())
+    assert g.observed_mean_diagonal() == pytest.approx(np.diag(expected).mean())
 
 
 @pytest.mark.parametrize("settings", [{}, {"blend": 0.2, "tune": False}, {"tau": 1.3}, {"omega": 0.6}])
-def test_h_matches_the_dense_formula(settings):
-    data = twins.flock(1, size=20)
+@pytest.mark.parametrize("centring", ["observed", "base", "base with groups and missing calls"])
+def test_h_matches_the_dense_formula(settings, centring):
+    data, settings = twins.flock(1, size=20), settings | {"frequencies": centring.split()[0]}
+    if "groups" in centring:
+        dams = np.where(data.pedigree.founders, -2 - np.arange(80) % 2, data.pedigree.dam)
+        counts = data.genotypes.counts()
+        counts[np.random.default_rng(1).random(counts.shape) < 0.05] = MISSING
+        genotypes = Genotypes.from_counts(data.genotypes.ids, data.genotypes.snps, counts)
+        data = replace(
+            data, pedigree=replace(data.pedigree, dam=dams, groups=("a", "b")), genotypes=genotypes
+        )
     h, expected = SingleStep(data.pedigree, data.genotypes, **settings), twins.relationships(data, **settings)
     assert_allclose(h.times(np.eye(80)), expected, atol=1e-5)
-    assert_allclose(h.diagonal, np.diag(expected), atol=1e-9)
-    assert_allclose(h.genotyped_diagonal(), np.diag(expected)[h.genotyped], atol=1e-5)
+    assert_allclose(h.diagonal, np.diag(expected), atol=1e-9 if centring == "observed" else 1e-6)
+    assert h.log_determinant == pytest.approx(np.linalg.slogdet(expected)[1], abs=1e-4)
+    assert_allclose(h.genotyped_diagonal, np.diag(expected)[h.genotyped], atol=1e-5)
     assert_allclose(
         h.sampled_diagonal(np.random.default_rng(1)), np.diag(expected), rtol=4 * np.sqrt(2 / 1024)
     )

@@ -26,7 +26,7 @@ def test_algebra_matches_the_tabular_method(pedigree):
     assert_allclose(pedigree.drop(unit) @ pedigree.drop(unit).T, a, atol=1e-12)
     block = a[np.ix_(some, some)]
     assert_allclose(pedigree.block(some), block, atol=1e-12)
-    assert pedigree.spread(some) == pytest.approx(np.diag(block).mean() - block.mean(), abs=1e-12)
+    assert pedigree.variance_among(some) == pytest.approx(np.diag(block).mean() - block.mean(), abs=1e-12)
 
 
 def test_inbreeding_with_more_sires_of_one_depth_than_a_batch_holds():

@@ -16,7 +16,8 @@ from simlib.inference.bayesa.sampler import BayesA
 from simlib.inference.bayesa.terms import LIABILITY_PRIOR_SD, FixedBlock, Priors
 from simlib.inference.mcmc import chains
 from simlib.models.design import Design
-from simlib.models.spec import Chains, Model, Prior, Trait
+from simlib.models.engine import fit_dataset
+from simlib.models.spec import Chains, Model, Prior, Regression, Trait
 from tests.models.bayesa_twin import gibbs
 
 A, B, SICK = Trait("a"), Trait("b"), Trait("sick", "binary")
@@ -67,11 +68,11 @@ def test_matches_the_slow_twin(traits, weight, priors):
     model = Model("id", traits, ("sex",), ("age",), ("herd",), weight, priors=priors, chains=plan)
     fit = fit_bayesa(data, model)
 
-    design = Design.of(data, model)
-    blocks = [FixedBlock(design, k, trait is SICK) for k, trait in enumerate(traits)]
-    spreads = Priors.of(model, blocks, (z**2).sum(axis=1))
-    x, herds = design.fixed.matrix.toarray(), np.eye(8)[records["herd"]]
-    arrays = design.y, design.weights, x, z[design.terms[0].codes], herds
+    design = Design(data, model)
+    blocks = [FixedBlock(design, k) for k in range(t)]
+    spreads = Priors.of(design, blocks, (z**2).sum(axis=1))
+    x, herds = np.column_stack([np.eye(2)[records["sex"]], records["age"]]), np.eye(8)[records["herd"]]
+    arrays = design.y, design.weights, x, z[design.animals], herds
     twin = gibbs(*arrays, traits[0] is SICK, spreads, LIABILITY_PRIOR_SD, 3000, np.random.default_rng(1))
     values, upper = z @ twin["effects"], np.triu_indices(t)
 
@@ -151,13 +152,18 @@ def test_relatives_without_genotypes_get_parent_averages_and_focal_draws():
     records = pd.concat([data.records, data.records[:1].assign(id="calf")])
     focal = np.array(["calf", "x3"], object)
     model = replace(QUICK, chains=Chains())
-    fit = fit_bayesa(Dataset(records, pedigree, data.genotypes), model, focal=focal, base=focal[1:])
+    fit = fit_dataset(
+        Dataset(records, pedigree, data.genotypes),
+        replace(model, method="bayesa"),
+        focal=focal,
+        base=focal[1:],
+    )
     assert fit.ebv[-1] == pytest.approx(fit.ebv[:2].mean())
     assert "cannot use the 1 records" in " ".join(fit.notes)
     table = fit.breeding_values.set_index("id").loc[focal]
-    assert fit.focal.values.mean(axis=0) == pytest.approx(table["ebv"], abs=0.06)
-    assert fit.focal.values.std(axis=0) == pytest.approx(table["sd"], rel=0.1)
-    assert np.array_equal(fit.focal.base, fit.focal.values[:, 1])
+    assert fit.focal[0].values.mean(axis=0) == pytest.approx(table["ebv"], abs=0.06)
+    assert fit.focal[0].values.std(axis=0) == pytest.approx(table["sd"], rel=0.1)
+    assert np.array_equal(fit.focal[0].base, fit.focal[0].values[:, 1])
     assert table["reliability"]["calf"] < 0.5 < table["reliability"]["x3"]
 
 
@@ -193,16 +199,21 @@ def test_resumes_exactly(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"traits": (Trait("sick", "ordinal"),)}, "linear or binary"),
+        ({"traits": (Trait("sick", "ordinal"),)}, "cannot fit an ordinal trait"),
+        ({"traits": (A, B, SICK)}, "cannot fit more than two traits"),
+        ({"maternal": "dam"}, "cannot fit a maternal effect"),
+        ({"regression": Regression("age")}, "cannot fit a random regression"),
         ({"priors": {"genetic": Prior(4, (1,))}}, "no prior 'genetic'"),
-        ({"priors": {"marker": Prior(4, (1, 0, 1))}}, "one value"),
-        ({"variances": {"marker": (0,)}}, "positive definite"),
-        ({"covariates": ("a",)}, "explain every record"),
+        ({"priors": {"marker": Prior(4, (1, 0, 1))}}, "one number"),
+        ({"variances": {"marker": (0,)}}, "must be positive"),
+        ({"covariates": ("a_again",)}, "explain every record"),
     ],
 )
 def test_refusals(change, message):
+    data = simulate()[0]
+    data.records["a_again"] = data.records["a"]
     with pytest.raises(InputError, match=message):
-        fit_bayesa(simulate()[0], replace(QUICK, **change))
+        fit_bayesa(data, replace(QUICK, **change))
 
 
 def test_needs_genotypes_and_mixed_chains():

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simlib.models.engine import fit_dataset
-from simlib.models.spec import Chains, Model, Trait
+from simlib.models.spec import Chains, Genomic, Model, Trait
 from tests import outside
 
 DRAWS = 20_000
@@ -71,9 +71,8 @@ def test_mrode_two_traits(shared, name, order):
 
 def test_mrode_single_step(shared):
     data, expected = case(shared, "mrode-ssgblup")
-    fit = fit_dataset(
-        data, Model("animal", (Trait("fat_dyd"),), variances={"genetic": (35.241,), "residual": (245,)})
-    )
+    model = Model("animal", (Trait("fat_dyd"),), variances={"genetic": (35.241,), "residual": (245,)})
+    fit = fit_dataset(data, replace(model, genomic=Genomic("observed")))
     ours = solutions(fit, "fat_dyd", "animal")
     assert_matches(ours | {("mean", "1"): ours["mean", ""]}, expected["recomputed"], 1e-6)
     assert_matches(ours, expected["published"].dropna(), 6e-4)
@@ -96,8 +95,8 @@ def test_blupf90_reml(shared, weight, column):
     fit = fit_dataset(data, Model("animal", (Trait("y"),), ("farm", "sex", "year"), weight=weight))
     table = fit.variances.set_index("component").loc[["genetic", "residual"]]
     assert_allclose(table["estimate"], expected[column], atol=0.002, rtol=0)
-    errors = table["estimate"] * np.log(table["upper"] / table["lower"]) / (2 * 1.96)
-    assert_allclose(errors, expected["published_se"], rtol=0.03)
+    for errors in (table["se"], (table["upper"] - table["lower"]) / (2 * 1.96)):
+        assert_allclose(errors, expected["published_se"], rtol=0.03)
     assert (fit.effects["sd"] > 0).sum() == 166
 
 

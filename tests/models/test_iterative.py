@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from simlib.inference import approximation, size
+from simlib.inference import size
+from simlib.inference.solvers import route
 from simlib.models import engine
 from simlib.models.engine import fit_dataset
-from simlib.models.spec import Model, Trait
+from simlib.models.spec import Genomic, Model, Trait
 from tests import twins
 
 DATA = twins.flock(1, size=300, sires=10, snps=400)
@@ -24,7 +25,9 @@ TRAITS = [
 
 @pytest.fixture(scope="module", params=TRAITS, ids=["binary", "linear", "two traits"])
 def exact(request):
-    model = Model("id", request.param, ("generation",), random=("pen",))
+    model = Model(
+        "id", request.param, ("generation",), random=("pen",), genomic=Genomic(variances_from="joint")
+    )
     return model, fit_dataset(DATA, model, **FOCAL)
 
 
@@ -39,20 +42,21 @@ def distances(fit, exact):
 
 def test_genotypes_as_an_operator(exact, monkeypatch):
     model, expected = exact
-    monkeypatch.setattr(approximation, "DENSE_FROM_THE_START", 0)
+    monkeypatch.setattr(route, "DENSE_FROM_THE_START", 0)
     fit = fit_dataset(DATA, model, sd=False, **FOCAL)
     ebv, variances = distances(fit, expected)
     assert ebv < 0.05 and variances < 0.5
-    assert fit.focal.variance == pytest.approx(expected.focal.variance, rel=0.1)
+    assert fit.focal[0].variance == pytest.approx(expected.focal[0].variance, rel=0.1)
     held = fit_dataset(DATA, replace(model, variances=expected.covariances), sd=False, **FOCAL)
     assert distances(held, expected)[0] < 0.02
-    assert held.focal.variance == pytest.approx(expected.focal.variance, rel=0.04)
+    assert held.focal[0].variance == pytest.approx(expected.focal[0].variance, rel=0.04)
 
 
-@pytest.mark.parametrize("limit", ["DENSE_FROM_THE_START", "_CHEAP_TAIL"])
+@pytest.mark.parametrize("limit", ["DENSE_FROM_THE_START", "CHEAP_TAIL"])
 def test_a_last_factor_removes_the_probes_noise(exact, monkeypatch, limit):
     model, expected = exact
-    monkeypatch.setattr(approximation, limit, 0)
+    monkeypatch.setattr(route, limit, 0)
+    monkeypatch.setattr(route, "LARGE_TAIL", 0)
     fit = fit_dataset(DATA, model)
     ebv, variances = distances(fit, expected)
     assert ebv < 0.01 and variances < 0.06
@@ -63,7 +67,7 @@ def test_a_last_factor_removes_the_probes_noise(exact, monkeypatch, limit):
 
 def test_approximate_sds_are_near_the_exact_ones(exact, monkeypatch):
     model, expected = exact
-    monkeypatch.setattr(approximation, "DENSE_FROM_THE_START", 0)
+    monkeypatch.setattr(route, "DENSE_FROM_THE_START", 0)
     monkeypatch.setattr(size, "MAX_DENSE_GENOTYPED", 0)
     fit = fit_dataset(DATA, replace(model, variances=expected.covariances))
     error = np.log(fit.breeding_values["sd"] / expected.breeding_values["sd"])
@@ -83,6 +87,6 @@ def test_parents_of_genotyped_animals_are_pooled_apart_from_their_sibs():
     genomic, pedigree = engine.single_step(data, model), data.pedigree
     generation = np.arange(600, 900)
     parents = np.isin(generation, [pedigree.sire[genomic.genotyped], pedigree.dam[genomic.genotyped]])
-    kinds = genomic.kinds[generation]
-    assert np.median(kinds[parents]) >= np.median(kinds[~parents]) + 2
-    assert genomic.kinds[genomic.genotyped].min() > genomic.kinds[genomic.others].max()
+    strata = genomic.strata[generation]
+    assert np.median(strata[parents]) >= np.median(strata[~parents]) + 2
+    assert genomic.strata[genomic.genotyped].min() > genomic.strata[genomic.others].max()

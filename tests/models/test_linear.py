@@ -16,10 +16,11 @@ from simlib.models.spec import Genomic, Model, Trait
 from tests import twins
 
 WEIGHT = Model("id", (Trait("weight"),), ("generation",))
+OBSERVED = {"frequencies": "observed"}
 KNOWN = replace(WEIGHT, variances={"genetic": (0.5,), "residual": (1.2,)})
 
 
-@pytest.mark.parametrize("settings", [None, {}, {"tau": 1.2, "omega": 0.7, "blend": 0.1}])
+@pytest.mark.parametrize("settings", [None, OBSERVED, OBSERVED | {"tau": 1.2, "omega": 0.7, "blend": 0.1}])
 def test_repeated_weighted_records_with_a_random_effect(settings):
     data = twins.flock(2)
     records = pd.concat([data.records, data.records[:50].assign(weight=lambda r: r["weight"] + r["age"] % 1)])
@@ -41,8 +42,8 @@ def test_repeated_weighted_records_with_a_random_effect(settings):
     assert_allclose(fit.effects["estimate"], np.delete(solutions, slice(4, 244)), atol=1e-7)
     assert_allclose(fit.predict(records)[:, 0], np.hstack([x, z]) @ solutions, atol=1e-7)
     last = pev[-60:, -60:]
-    assert fit.focal.variance == pytest.approx(u[-60:].var() + np.diag(last).mean() - last.mean())
-    assert fit.focal.values.var(axis=0).mean() == pytest.approx(np.diag(last).mean(), rel=0.05)
+    assert fit.focal[0].variance == pytest.approx(u[-60:].var() + np.diag(last).mean() - last.mean())
+    assert fit.focal[0].values.var(axis=0).mean() == pytest.approx(np.diag(last).mean(), rel=0.05)
 
 
 def test_two_trait_reml_maximises_the_restricted_likelihood():
@@ -119,7 +120,8 @@ def test_genotypes_alone_give_gblup():
         ({"variances": {"herd": (1.0,)}}, "no variance component"),
         ({"variances": {"genetic": (-1.0,)}}, "must be positive"),
         ({"variances": {"genetic": (1.0, 0, 1)}}, "one number"),
-        ({"traits": (Trait("alive", "binary"), Trait("score", "ordinal"))}, "must be linear"),
+        ({"maternal": "dam", "sire_model": True}, "needs an animal model"),
+        ({"fixed": ("pen:herd",)}, "no column 'herd'"),
         ({"traits": (Trait("alive", "binary"),), "weight": "age"}, "whole number"),
     ],
 )

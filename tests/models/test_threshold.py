@@ -7,13 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simlib.errors import ConvergenceError
-from simlib.inference.ep import Propagation
 from simlib.inference.mcmc import chains
 from simlib.inference.mcmc.hamiltonian import Hamiltonian
 from simlib.inference.mcmc.whitened import WhitenedPosterior
-from simlib.models.design import Design
+from simlib.inference.mixed_model import MixedModel
 from simlib.models.engine import fit_dataset
-from simlib.models.parameters import Parameters
 from simlib.models.spec import Chains, Model, Trait
 from tests import twins
 
@@ -38,7 +36,7 @@ def test_both_methods_match_gibbs_sampling(genotyped):
         z = (fit.ebv[:, 0] - mean) / np.sqrt(error**2 + sd**2 / size)
         assert np.sqrt((z**2).mean()) < 1.3
         assert_allclose(fit.breeding_values["sd"], sd, rtol=0.04)
-        assert fit.focal.variance == pytest.approx(
+        assert fit.focal[0].variance == pytest.approx(
             focal_variances.mean(), abs=5 * focal_variances.std() / np.sqrt(40)
         )
 
@@ -49,19 +47,20 @@ def test_both_methods_match_gibbs_sampling(genotyped):
         (Trait("alive", "binary"),),
         (Trait("height"), Trait("score", "ordinal")),
         (Trait("weight"), Trait("height")),
+        (Trait("alive", "binary"), Trait("height"), Trait("tall", "ordinal")),
     ],
 )
 def test_the_samplers_gradient_is_that_of_its_density(traits):
     data = twins.flock(2).without_genotypes()
+    data.records["tall"] = 1.0 * np.digitize(data.records["age"], [28, 31])
     data.records.loc[::5, "height"], data.records.loc[1::7, ["weight", "score"]] = np.nan, np.nan
     model = replace(ALIVE, traits=traits, random=("pen",), method="mcmc")
-    design = Design.of(data, model)
-    ep = Propagation(design, Parameters(design, model), None)
-    ep.run()
-    target, rng = WhitenedPosterior(ep), np.random.default_rng(1)
-    z, dz = rng.normal(size=(2, len(target.mean), 3))
-    shift, dfree = rng.normal(0, 0.2, (2, len(ep.free), 3))
-    free = ep.free[:, None] + shift
+    estimate = MixedModel(data, model).pedigree_profile.estimate
+    target = WhitenedPosterior(estimate.objective.surface, estimate.point.found, estimate.covariance)
+    rng = np.random.default_rng(1)
+    z, dz = rng.normal(size=(2, target.size, 3))
+    shift, dfree = rng.normal(0, 0.2, (2, len(target.centre), 3))
+    free = target.centre[:, None] + shift
     point, above, below = (target.at(z + h * dz, free + h * dfree) for h in (0, 1e-5, -1e-5))
     slope = (point.z_slope * dz).sum(axis=0) + (point.free_slope * dfree).sum(axis=0)
     assert_allclose((above.value - below.value) / 2e-5, slope, rtol=1e-4, atol=1e-4)

@@ -15,7 +15,12 @@ def test_factor_matches_dense_algebra(density, block):
     w = sp.kron(links, rng.random((1, block)), format="csr")
     matrix = w.T @ w + sp.eye_array(200 * block)
     factor, inverse = (
-        Factor(matrix, eliminate(links.T @ links, block=block, first=np.arange(50) if block > 1 else None)),
+        Factor(
+            matrix,
+            eliminate(
+                links.T @ links, widths=np.full(200, block), first=np.arange(50) if block > 1 else None
+            ),
+        ),
         np.linalg.inv(matrix.toarray()),
     )
     b = rng.normal(size=(200 * block, 11))
@@ -26,6 +31,9 @@ def test_factor_matches_dense_algebra(density, block):
     selected = SelectedInverse(factor)
     assert_allclose(selected.diagonal, np.diag(inverse), atol=1e-10)
     assert_allclose(selected.between(w, w), np.diag(w @ inverse @ w.T), atol=1e-10)
+    blocks = (w.T @ w @ inverse).reshape(200, block, 200, block)
+    found = selected.block_trace(sp.csr_array(w.T @ w), slice(0, 200 * block), block)
+    assert_allclose(found, np.einsum("lalb->ab", blocks), atol=1e-10)
 
 
 @pytest.mark.parametrize("last", [False, True])

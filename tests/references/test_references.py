@@ -12,7 +12,7 @@ import simlib
 from tests import twins
 
 ANSWERS = Path(__file__).with_name("answers.json")
-PAPERS = {"genotypes": True}
+PAPERS = {"genotypes": True, "frequencies": "observed", "variances_from": "joint"}
 KNOWN = {"genetic": 0.5, "residual": 1.2}
 MODELS = {
     "REML": {"trait": "weight", "covariate": "age", "random": "pen", "weight": "w"},

@@ -47,7 +47,9 @@ def page(folder, table, paper="simulated"):
 
 
 def test_tables_follow_the_papers_conventions():
-    table = pd.concat(paper_tables(statistics(), "simulated").values()).set_index(["statistic", "model"])
+    table = pd.concat(paper_tables(statistics(), "simulated", True).values()).set_index(
+        ["statistic", "model"]
+    )
     expected = {
         ("bias", "TM"): [0.07, 0.3],
         ("gain_from_phenotypes", "TM"): [1 / 0.8 - 1, 1 / 0.5 - 1],
@@ -60,10 +62,17 @@ def test_tables_follow_the_papers_conventions():
     assert table.loc[("accuracy", "TM"), "replicates"] == 1
 
 
+def test_outside_the_papers_design_every_bias_has_one_sign():
+    rows = statistics()
+    table = paper_tables(rows, "simulated", False)["table1"].set_index(["statistic", "model"])
+    true = rows.query("statistic == 'bias' and model == 'TM'")["true"].mean()
+    assert table.loc[("bias", "TM"), ["true", "paper_true"]].tolist() == pytest.approx([true, -0.28])
+
+
 def test_agreement_is_welchs_test():
     outcomes = []
     for ours in np.linspace(0.7, 1.1, 21):
-        means = paper_tables(statistics(ours), "simulated")["table1"]
+        means = paper_tables(statistics(ours), "simulated", True)["table1"]
         (outcome,) = agreement(means).query("statistic == 'dispersion' and side == 'true'")["outcome"]
         welch = stats.ttest_ind_from_stats(ours, np.sqrt(2) / 100, 2, 1.17, 0.23, 5, equal_var=False)
         assert (outcome == "no") == (welch.pvalue < 0.05)
@@ -73,7 +82,7 @@ def test_agreement_is_welchs_test():
 
 
 def test_one_replicate_is_tested_only_where_the_paper_gives_an_sd():
-    tests = agreement(pd.concat(paper_tables(statistics(replicates=1), "simulated").values()))
+    tests = agreement(pd.concat(paper_tables(statistics(replicates=1), "simulated", True).values()))
     outcome = tests[tests["side"] == "estimated"].set_index(["statistic", "model"])["outcome"]
     assert (outcome["dispersion", "TM"], outcome["genetic_variance", "TMG"]) == ("yes", "undecided")
 

@@ -51,7 +51,7 @@ def test_means_errors_and_coverage_are_the_textbooks():
 
 def test_gains_are_those_of_table_2_with_jackknife_errors():
     def gains(rows):
-        means = pd.concat(paper_tables(rows, "simulated").values()).set_index(["statistic", "model"])
+        means = pd.concat(paper_tables(rows, "simulated", True).values()).set_index(["statistic", "model"])
         means = means[means.index.get_level_values(0).str.startswith("gain")]
         return means[["estimated", "true"]].assign(difference=means["estimated"] - means["true"])
 

@@ -21,12 +21,17 @@ from simlib.validation.held_out import calibration_bins
         ("dispersion", (0.9, 0.1, 1.7), "say little"),
         ("dispersion", (np.nan,) * 3, "cannot rank"),
         ("accuracy", (0.2, -0.1, 0.4), "not shown to be better than chance"),
-        ("gain_from_genotypes", (0.5, 0.2, 0.9), "+50% (95% interval +20% to +90%)"),
+        ("accuracy_gain", (0.5, 0.2, 0.9), "+50% (95% interval +20% to +90%)"),
+        ("predictivity", (0.1, -0.1, 0.3), "not shown to predict"),
+        ("predictivity_gain", (0.1, 0.05, 0.15), "held-out records better"),
+        ("predictivity_gain", (-0.1, -0.15, -0.05), "held-out records worse"),
+        ("predictivity_gain", (0.1, -0.05, 0.25), "not shown to change"),
     ],
 )
 def test_claims_follow_the_intervals(statistic, numbers, words):
     rows = [("TM", statistic, *numbers), ("TM", "genetic_variance", 0.25, 0.1, 0.4)]
-    (paragraph,) = verdict(pd.DataFrame(rows, columns=["model", "statistic", "estimate", "lower", "upper"]))
+    table = pd.DataFrame(rows, columns=["model", "statistic", "estimate", "lower", "upper"])
+    (paragraph,) = verdict(table.assign(trait="y"))
     assert words in paragraph
 
 

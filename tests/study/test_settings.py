@@ -115,7 +115,8 @@ def test_scenarios_share_the_stages_that_their_settings_do_not_touch():
     plain, *others = map(keys, load_study({"sweep": sweep}).scenarios)
     shared = [sum(a == b for a, b in zip(plain, other, strict=True)) for other in others]
     assert shared == [3, 2, 1, 0, 0]
-    assert plain == keys(load_study("bermann2021").scenarios[0])
+    assert plain == keys(load_study({}).scenarios[0])
+    assert plain[:2] == keys(load_study("bermann2021").scenarios[0])[:2]
 
 
 def test_the_sweep_preset_is_a_grid_and_named_scenarios():

@@ -62,13 +62,15 @@ def test_a_study_runs_resumes_and_equals_simulate_then_validate(study, tmp_path)
     split = ["--split-by", "generation", "--from", "3", "--out", str(tmp_path / "check")]
     assert main(["validate", str(files / "records.csv"), *data, *model, *split]) == 0
     both = first.merge(pd.read_csv(tmp_path / "check/validation.csv"), on=["model", "statistic"])
-    assert len(both) == len(first) == 20
+    assert len(both) == len(first) == 21
     assert both["estimated"].to_numpy() == pytest.approx(both["estimate"].to_numpy(), abs=1e-6, nan_ok=True)
 
 
 def test_a_job_that_refuses_gives_its_message_and_status(study, tmp_path, capsys):
     changes = ["--set", "history.sizes=[[0, 20], [60, 20], [61, 300]]", "--set", "genome.min_segregating=0.9"]
     (tmp_path / "statistics.csv").write_text("of an earlier run")
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/published.json").write_text('["statistics.csv"]')  # as release 0.1.0 left it
     assert main(["run", study, "--out", str(tmp_path), "--cores", "1", *changes]) == 2
     assert not (tmp_path / "statistics.csv").exists()
     assert re.search(r"genome.min_segregating: .* \(\d+ of 100 QTL\).*log", capsys.readouterr().err)

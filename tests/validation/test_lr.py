@@ -65,7 +65,8 @@ def test_no_focal_record_reaches_the_partial_fit_at_given_variances():
         alive=np.where(split.held_out, 1 - data.records["alive"], data.records["alive"])
     )
     first, second = (
-        evaluate(replace(data, records=records), model, split)[0] for records in (data.records, other)
+        evaluate(replace(data, records=records), model, split).evaluations[0]
+        for records in (data.records, other)
     )
     assert (first.partial == second.partial).all()
     assert not np.allclose(first.whole, second.whole)
@@ -74,7 +75,8 @@ def test_no_focal_record_reaches_the_partial_fit_at_given_variances():
 def test_mcmc_gives_the_statistics_of_ep(tmp_path):
     data = twins.flock(2, size=300, sires=10).without_genotypes()
     ep, mcmc = (
-        evaluate(data, replace(ALIVE, method=method), last_generation(data))[0] for method in ("ep", "mcmc")
+        evaluate(data, replace(ALIVE, method=method), last_generation(data)).evaluations[0]
+        for method in ("ep", "mcmc")
     )
     save_arrays(tmp_path / "mcmc.npz", mcmc.to_arrays())
     stored = Evaluation.from_arrays(load_arrays(tmp_path / "mcmc.npz"))

@@ -13,7 +13,7 @@ rule report:
         ],
         touch(products.done_file(STUDY)),
     log:
-        "logs/report.log",
+        products.REPORT_LOG,
     params:
         study=str(stages.study_file(STUDY)),
     threads: 1

@@ -25,9 +25,11 @@ def fit(records: Path, /, *, out: Path, options: Shared = None) -> None:
         The folder for the tables and the report.
     """
     from simlib.commands.own_data import verbs as data
+    from simlib.report.fit import fit_in_words
 
     result = _run(data.fit, records, options, out=out)
-    _show(result, result.variances, out)
+    variances = result.variances[["trait", "component", "estimate", "se", "lower", "upper", "scale"]]
+    _show(result, variances, out, fit_in_words(dict(result.fit.itertuples(index=False))))
 
 
 def validate(
@@ -68,8 +70,14 @@ def validate(
 
     own = {"split_by": split_by, "from_": from_, "focal": focal, "partial": partial, "whole": whole}
     result = _run(data.validate, records, options, out=out, renadd=renadd, **own)
+    import pandas as pd
+
+    tables = [result.validation]
+    if result.predictive is not None:
+        tables.append(result.predictive[result.predictive["statistic"].str.startswith("predictivity")])
+    table = pd.concat(tables)[["trait", "model", "statistic", "estimate", "lower", "upper"]]
     _show(
-        result, result.validation[["model", "statistic", "estimate", "lower", "upper"]], out, *result.verdict
+        result, table if table["trait"].nunique() > 1 else table.drop(columns="trait"), out, *result.verdict
     )
 
 
@@ -109,6 +117,11 @@ def _show(result: Any, table: Any, out: Path | None, *ending: str) -> None:
         f"{count:,} {kind} {action}: {reason} ({first}{', ...' * (count > 3)})"
         for kind, action, reason, count, first in counts
     ]
-    numbers = "" if table is None else table.to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    limits = {"lower": "95% lower", "upper": "95% upper"}
+    numbers = (
+        ""
+        if table is None
+        else table.rename(columns=limits).to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    )
     report = f"Report: {out / 'report.html'}" if out else ""
     print("\n\n".join(filter(None, ["\n".join([*found, *result.notes]), numbers, *ending, report])))

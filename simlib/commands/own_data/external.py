@@ -10,7 +10,7 @@ from simlib.commands.own_data.split import listed_animals
 from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
 from simlib.io.log import Log
-from simlib.io.solutions import read_ebv
+from simlib.io.solutions import BREEDING_VALUE_NAMES, read_ebv
 from simlib.io.tables.sheets import Source
 from simlib.validation.evaluation import Evaluation, from_solutions
 
@@ -52,6 +52,11 @@ def external_evaluation(
         log.found("animal", ids[~ids.isin(pedigree.ids)], "dropped", "an EBV, but no pedigree row")
         ids = ids[ids.isin(pedigree.ids)]
     variance = options.variances.get("genetic", (None,))[0]
+    if variance is not None and not variance > 0:
+        raise InputError("--variance genetic= must be positive")
+    if variance is not None and options.sire_model and whole.name in BREEDING_VALUE_NAMES:
+        variance *= 4
+        log.notes.append("The files hold breeding values, whose variance is four times the sire variance.")
     log.notes.append("The EBV are another program's. Intervals need a fit's posterior, so there are none.")
     if variance is None:
         log.notes.append("For an accuracy, give the variance behind these EBV: --variance genetic=VALUE.")

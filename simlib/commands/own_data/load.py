@@ -11,6 +11,7 @@ import pandas as pd
 from simlib.commands.own_data.options import Options
 from simlib.dataset import Dataset
 from simlib.errors import InputError, some
+from simlib.genetics import metafounders
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.inference.size import Size
@@ -21,7 +22,9 @@ from simlib.io.quality import FEWEST_SNPS, control_quality
 from simlib.io.records import read_records
 from simlib.io.tables.columns import Column
 from simlib.io.tables.sheets import Source
-from simlib.models.spec import Model
+from simlib.models.coding import parts_of
+from simlib.models.parameters import check_given, positive_definite
+from simlib.models.spec import DAM, Model
 
 Purpose = Literal["with SDs", "without SDs"] | None
 
@@ -43,6 +46,8 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     A `fit` of that kind which cannot have its memory is refused as soon as its size is known.
     """
     model, log = options.model(), Log()
+    if model.method != "bayesa":
+        check_given(model)
     read = read_records(records, model, log, options.missing, options.orders, split_by)
     recorded = read.frame[model.id].to_numpy(object)
     pedigree = load_pedigree(options, log, Path(read.name).name.lower().startswith("renf90"))
@@ -57,6 +62,17 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
         if (recorded == "0").any():
             raise InputError(f"{read.name} has records of animal 0, but in a pedigree 0 means unknown")
         pedigree = _with_founders(pedigree, pd.unique(recorded), read.name, "recorded", log)
+        if model.maternal in read.frame:
+            dams = read.frame[model.maternal].astype(str).to_numpy(object)
+            pedigree = _with_founders(pedigree, pd.unique(dams[dams != ""]), read.name, "a dam", log)
+    elif (
+        model.maternal
+        or options.metafounders
+        or any(name == DAM and name not in read.frame for name in model.random)
+    ):
+        raise InputError(
+            "a maternal effect, metafounders, and dams that the records lack all need --pedigree"
+        )
     if options.genotypes is not None:
         genotypes = read_genotypes(options.genotypes, log, model.id, options.missing_genotype, admit)
         name = _label(options.genotypes)
@@ -75,6 +91,8 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     elif pedigree is None:
         log.warnings.append("There is neither a pedigree nor genotypes, so the animals count as unrelated.")
     admit(*(genotypes.shape if genotypes else (0, 0)), unread=False)
+    if pedigree is not None and options.metafounders:
+        pedigree = _with_metafounders(pedigree, genotypes, options, log)
     dataset = Dataset(read.frame, pedigree, genotypes, read.categories)
     for trait, labels in read.categories.items():
         log.notes.append(f"Categories of {trait}, in increasing order of liability: {' < '.join(labels)}.")
@@ -127,8 +145,29 @@ def _with_founders(pedigree: Pedigree, ids: np.ndarray, name: str, role: str, lo
     return pedigree.with_founders(new)
 
 
+def _with_metafounders(
+    pedigree: Pedigree, genotypes: Genotypes | None, options: Options, log: Log
+) -> Pedigree:
+    pedigree, given = metafounders.all_grouped(pedigree), options.gamma_entries
+    names = some(pedigree.groups, 20)
+    if given is not None:
+        gamma = positive_definite(given, len(pedigree.groups), f"--gamma of the metafounders {names}")
+    elif genotypes is None:
+        raise InputError("--metafounders needs --genotypes to estimate their relationships, or --gamma")
+    else:
+        gamma = metafounders.estimate_gamma(pedigree, genotypes)
+    pedigree = metafounders.with_metafounders(pedigree, gamma)
+    entries = ",".join(f"{value:.4g}" for value in gamma[np.triu_indices(len(gamma))])
+    log.notes.append(
+        f"The metafounders are {names}, with gamma {entries} ({'given' if given else 'from the genotypes'}). "
+        f"Genetic variances are on their scale: times {pedigree.founder_variance:.4g}, they are those among "
+        "founders, which the heritability uses."
+    )
+    return pedigree
+
+
 def _controlled(genotypes: Genotypes, pedigree: Pedigree | None, options: Options, log: Log) -> Genotypes:
-    if (limits := options.thresholds) is None:
+    if (limits := options.quality_limits) is None:
         if not genotypes.tallies[:, :3].any():
             raise InputError(f"{_label(options.genotypes)} has only missing calls")
         log.notes.append("Genotype quality control is off.")
@@ -164,11 +203,15 @@ def _summary(dataset: Dataset, model: Model, name: str, options: Options) -> pd.
             text = f"mean {y.mean():.4g}, SD {y.std():.4g}, from {y.min():g} to {y.max():g}"
         rows.append((f"{trait.kind} trait {trait.name}", f"{len(y):,} values: {text}"))
     for kind, names in (("fixed", model.fixed), ("random", model.random)):
-        rows += [(f"{kind} effect {name}", f"{records[name].nunique():,} levels") for name in names]
+        for name in (
+            name for name in names if name in records or all(part in records for part in name.split(":"))
+        ):
+            levels = len(records[parts_of(name, records)].replace("", np.nan).dropna().drop_duplicates())
+            rows.append((f"{kind} effect {name}", f"{levels:,} levels"))
     for kind, names in (("covariate", model.covariates), ("weight", (model.weight,) if model.weight else ())):
-        rows += [
-            (f"{kind} {name}", f"from {records[name].min():g} to {records[name].max():g}") for name in names
-        ]
+        for name in names:
+            numbers = records[name if name in records else name.split(":")[0]]
+            rows.append((f"{kind} {name}", f"from {numbers.min():g} to {numbers.max():g}"))
     if pedigree is not None:
         third = "maternal grandsire" if pedigree.maternal_grandsires else "dam"
         sires, dams = (pedigree.sire >= 0).sum(), (pedigree.dam >= 0).sum()

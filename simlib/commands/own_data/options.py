@@ -2,13 +2,32 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
-from simlib.models.spec import Chains, Covariance, Genomic, Kind, Method, Model, Prior, Trait
+from simlib.models.spec import (
+    GENETIC,
+    GROUPS,
+    MARKER,
+    RESIDUAL,
+    Chains,
+    Covariance,
+    Frequencies,
+    Genomic,
+    Kind,
+    Method,
+    Model,
+    Prior,
+    Regression,
+    Role,
+    Trait,
+    VarianceSource,
+    pooled_name,
+)
 
 Names = tuple[str, ...]
 
@@ -34,33 +53,48 @@ class Options:
     id
         The records' column of animals (of sires, in a sire model). Columns go by name, or by number from 1.
     trait
-        NAME, NAME:binary or NAME:ordinal. Give it twice for a two-trait model.
+        NAME, NAME:binary or NAME:ordinal. Repeatable.
     categories
         TRAIT=LOWEST,...,HIGHEST: the order of categories that are words.
     fixed
-        A column of fixed classes. Repeatable.
+        A column of fixed classes; A:B is an interaction. Add @TRAIT,TRAIT for those traits only. Repeatable.
     covariate
-        A column of numbers, fitted by regression. Repeatable.
+        A column of numbers, fitted by regression; X:A gives each level of A a slope. Takes @ too. Repeatable.
     random
-        A column of independent random classes. Repeatable.
+        A column of independent random classes; dam may be the pedigree's. Takes A:B and @ too. Repeatable.
+    maternal
+        The column of dams, for a maternal genetic effect; dam may be the pedigree's. Takes @ too.
+    regression
+        COLUMN or COLUMN:ORDER: random regression of the animal's effects, on a line or Legendre polynomials.
+    index
+        TRAIT=WEIGHT adds a selection index to the breeding values. Repeatable.
     weight
         A column that divides the residual variance; with a categorical trait, a count of equal records.
     sire_model
         Records belong to the offspring of the animals in --id.
     variance
-        COMPONENT=VALUE fixes genetic, residual or a random column. Two traits take VAR1,COV,VAR2. Repeatable.
+        COMPONENT=VALUES fixes genetic, residual or a random column: the upper triangle, row by row, with NA
+        for an entry to be estimated. Repeatable.
     prior
-        COMPONENT=DF:SCALE, a scaled inverse chi-square (two traits: inverse Wishart) prior. Repeatable.
+        COMPONENT=DF:SCALE, a scaled inverse chi-square (for a matrix, inverse Wishart) prior. Repeatable.
     method
         ep is fast, and is BLUP with REML for linear traits; mcmc samples exactly; bayesa fits SNP effects.
     seed
         Of every random number.
     approximate_sd
         With over 3,000 genotyped animals, fit takes SDs from draws, which needs no dense matrix.
+    metafounders
+        The unknown-parent groups are related base populations.
+    gamma
+        Their relationships: the upper triangle, row by row. By default they come from the genotypes.
+    frequencies
+        Where G is centred: on the base population, or at the observed frequencies as in BLUPF90.
+    variances_from
+        What a single-step fit estimates its variances from; auto takes the pedigree where joint is unsafe.
     blend
         The share of A22 in G.
     tune
-        Shift and scale G to match A22.
+        Shift and scale a G at the observed frequencies to match A22.
     tau
         The weight of the inverse of G in H.
     omega
@@ -106,6 +140,9 @@ class Options:
     fixed: Names = ()
     covariate: Names = ()
     random: Names = ()
+    maternal: str | None = None
+    regression: str | None = None
+    index: Names = ()
     weight: str | None = None
     sire_model: bool = False
     variance: Names = ()
@@ -114,6 +151,10 @@ class Options:
     seed: int = Model.seed
     approximate_sd: bool = False
 
+    metafounders: bool = False
+    gamma: str | None = None
+    frequencies: Frequencies = Genomic.frequencies
+    variances_from: VarianceSource = Genomic.variances_from
     blend: float = Genomic.blend
     tune: bool = Genomic.tune
     tau: float = Genomic.tau
@@ -143,7 +184,11 @@ class Options:
         plain: dict[str, Any] = {
             name: _names(name, value) if types[name] == Names else value for name, value in given.items()
         }
-        plain |= {name: str(plain[name]) for name in ("id", "weight") if plain.get(name) is not None}
+        plain |= {
+            name: _joined(value)
+            for name, value in given.items()
+            if types[name] == str | None and value is not None
+        }
         return cls(**plain)
 
     def __post_init__(self) -> None:
@@ -151,11 +196,18 @@ class Options:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | float) and low <= value <= high):
                 raise InputError(f"{_flag(name)} must be a number from {low:g} to {high:g}, not {value!r}")
-        if self.method not in get_args(Method):
-            raise InputError(f"--method must be one of {', '.join(get_args(Method))}")
+        for name, kind in (
+            ("method", Method),
+            ("frequencies", Frequencies),
+            ("variances_from", VarianceSource),
+        ):
+            if getattr(self, name) not in get_args(kind):
+                raise InputError(f"{_flag(name)} must be one of {', '.join(get_args(kind))}")
+        if self.gamma is not None and not self.metafounders:
+            raise InputError("--gamma needs --metafounders")
 
     @property
-    def thresholds(self) -> QualityLimits | None:
+    def quality_limits(self) -> QualityLimits | None:
         return self._part(QualityLimits) if self.quality_control else None
 
     @property
@@ -172,20 +224,12 @@ class Options:
     @property
     def variances(self) -> dict[str, Covariance]:
         given = _assigned("variance", self.variance, self._components)
-        return {name: self._covariance("variance", text) for name, text in given.items()}
+        return {name: _numbers("variance", text, may_be_free=True) for name, text in given.items()}
 
     def model(self) -> Model:
         """The model, once its parts are known to fit together."""
         if not self.id or not self.trait:
             raise InputError("name the column of animals with --id, and the trait with --trait")
-        if len(self.trait) > 2:
-            raise InputError("a model has one or two traits")
-        terms = [*(trait.name for trait in self.traits), *self.fixed, *self.covariate]
-        for names in ([*terms, self.id], [*terms, *self.random], [*terms, self.weight or ""]):
-            if twice := [name for name in names if names.count(name) > 1]:
-                raise InputError(f"column {twice[0]!r} is in the model twice")
-        if clash := {"genetic", "residual", "marker"} & set(self.random):
-            raise InputError(f"a random column cannot be called {clash.pop()!r}; rename it")
         if self.method == "bayesa" and self.genotypes is None:
             raise InputError("--method bayesa needs --genotypes")
         if self.method == "ep" and self._part(Chains) != Chains():
@@ -197,13 +241,23 @@ class Options:
             df, colon, scale = text.partition(":")
             if not colon or len(degrees := _numbers("prior", df)) != 1:
                 raise InputError(f"--prior {name}={text} must read {name}=DF:SCALE")
-            priors[name] = Prior(degrees[0], self._covariance("prior", scale))
-        return Model(
+            priors[name] = Prior(degrees[0], _numbers("prior", scale))
+        effects, traits = self._effects, [trait.name for trait in self.traits]
+        weights = {
+            name: _numbers("index", text) for name, text in _assigned("index", self.index, traits).items()
+        }
+        if any(len(weight) != 1 for weight in weights.values()):
+            raise InputError("--index needs one weight for each trait, with a decimal point")
+        model = Model(
             id=self.id,
             traits=self.traits,
-            fixed=self.fixed,
-            covariates=self.covariate,
-            random=self._random,
+            fixed=self._named("fixed"),
+            covariates=self._named("covariate"),
+            random=self._named("random"),
+            maternal=next(iter(self._named("maternal")), None),
+            regression=None if self.regression is None else _regression(self.regression),
+            only={effect: tuple(own) for effect, own in effects.items() if len(own) < len(traits)},
+            index={name: weight for name, (weight,) in weights.items()},
             weight=self.weight,
             sire_model=self.sire_model,
             variances=self.variances,
@@ -213,32 +267,43 @@ class Options:
             chains=self._part(Chains),
             seed=self.seed,
         )
+        model.check()
+        return model
 
     @property
-    def _random(self) -> Names:
-        """With the column of animals spelt as in `id`."""
-        return tuple(self.id if self.id and n.casefold() == self.id.casefold() else n for n in self.random)
+    def gamma_entries(self) -> Covariance | None:
+        return None if self.gamma is None else _numbers("gamma", self.gamma)
+
+    @property
+    def _effects(self) -> dict[tuple[Role, str], list[str]]:
+        """The traits of each effect. The column of animals is spelt as in `id`."""
+        traits, effects = [trait.name for trait in self.traits], dict[tuple[Role, str], list[str]]()
+        for role in get_args(Role):
+            for text in _names(role, getattr(self, role)):
+                name, own = _for_traits(role, text, traits)
+                name = self.id if self.id and name.casefold() == self.id.casefold() else name
+                if set(own) & set(effects.setdefault((role, name), [])):
+                    raise InputError(f"column {name!r} is in the model twice")
+                effects[role, name] += own
+        return effects
+
+    def _named(self, role: Role) -> Names:
+        return tuple(name for own, name in self._effects if own == role)
 
     @property
     def _components(self) -> list[str]:
-        return ["genetic", "residual", *self._random, *["marker"] * (self.method == "bayesa")]
+        """A fixed class has a variance where a categorical trait pools its levels."""
+        random, components = self._named("random"), [GENETIC, RESIDUAL, *self._named("random")]
+        if any(trait.is_categorical for trait in self.traits):
+            components += [*(pooled_name(name, random) for name in self._named("fixed")), GROUPS]
+        return [*components, MARKER] if self.method == "bayesa" else components
 
     def _part(self, kind: Any) -> Any:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
-    def _covariance(self, option: str, text: str) -> Covariance:
-        v = _numbers(option, text)
-        if len(v) != (3 if len(self.trait) == 2 else 1):
-            form = (
-                "VAR1,COV,VAR2 for two traits" if len(self.trait) == 2 else "one number, with a decimal point"
-            )
-            raise InputError(f"--{option} needs {form}, not {text!r}")
-        flat = option == "prior" and self.method == "bayesa" and not any(v)
-        if not flat and (v[0] <= 0 or (len(v) == 3 and v[0] * v[2] <= v[1] ** 2)):
-            raise InputError(f"--{option} {text} must be positive" + " definite" * (len(v) == 3))
-        return v
 
-
+_FREE = ("", "na", "nan", "?", "none")  # ways to write an entry that is to be estimated
+_MOST_ORDER = 10
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["blend", "call_rate", "animal_call_rate", "hwe", "conflicts", "duplicates"], (0, 1)),
     **dict.fromkeys(["effective_size", "rounds", "thin", "max_rounds"], (1, 1e9)),
@@ -251,17 +316,16 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _names(option: str, value: Any) -> Names:
-    def joined(item: Any) -> str:
-        return (
-            str(item) if isinstance(item, str) or not hasattr(item, "__iter__") else ",".join(map(str, item))
-        )
+def _joined(item: Any) -> str:
+    return str(item) if isinstance(item, str) or not hasattr(item, "__iter__") else ",".join(map(str, item))
 
+
+def _names(option: str, value: Any) -> Names:
     if isinstance(value, Mapping):
         if option == "prior":
-            value = {k: v if isinstance(v, str) else ":".join(map(joined, v)) for k, v in value.items()}
+            value = {k: v if isinstance(v, str) else ":".join(map(_joined, v)) for k, v in value.items()}
         return tuple(
-            f"{name}{':' if option == 'trait' else '='}{joined(item)}" for name, item in value.items()
+            f"{name}{':' if option == 'trait' else '='}{_joined(item)}" for name, item in value.items()
         )
     if isinstance(value, str) or not hasattr(value, "__iter__"):
         return () if value is None else (str(value),)
@@ -278,6 +342,27 @@ def _trait(text: str) -> Trait:
     return Trait(text)
 
 
+def _for_traits(option: str, text: str, traits: list[str]) -> tuple[str, list[str]]:
+    """An effect's name and its traits. An @ that no trait follows is part of the name."""
+    name, at, listed = text.rpartition("@")
+    spelt = {trait.casefold(): trait for trait in traits}
+    chosen = [spelt.get(word.strip().casefold()) for word in listed.split(",")]
+    if not at or not any(chosen):
+        return text, traits
+    if not all(chosen):
+        raise InputError(f"--{option} {text}: after the @ come some of the traits {', '.join(traits)}")
+    return name, [trait for trait in traits if trait in chosen]
+
+
+def _regression(text: str) -> Regression:
+    name, colon, order = text.rpartition(":")
+    if not colon or not order.isdecimal():
+        return Regression(text)
+    if not 1 <= int(order) <= _MOST_ORDER:
+        raise InputError(f"--regression {text}: the order must be from 1 to {_MOST_ORDER}")
+    return Regression(name, int(order))
+
+
 def _assigned(option: str, texts: Names, names: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts:
@@ -292,11 +377,13 @@ def _assigned(option: str, texts: Names, names: Sequence[str]) -> dict[str, str]
     return found
 
 
-def _numbers(option: str, text: str) -> tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, text.split(",")))
-    except ValueError:
-        numbers = (math.nan,)
-    if not all(abs(number) < 1e100 for number in numbers):
+def _numbers(option: str, text: str, may_be_free: bool = False) -> tuple[float, ...]:
+    def number(word: str) -> float:
+        if may_be_free and word.strip().lower() in _FREE and text.strip():
+            return math.nan
+        with suppress(ValueError):
+            if abs(float(word)) < 1e100:
+                return float(word)
         raise InputError(f"--{option}: {text!r} is not a number")
-    return numbers
+
+    return tuple(map(number, text.split(",")))

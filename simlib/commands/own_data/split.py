@@ -46,18 +46,14 @@ def split_records(inputs: Inputs, start: object, focal: object) -> tuple[Split, 
     else:
         animals, who = _animals_of_late_records(ids, held_out, model.sire_model)
 
-    trait = records[model.traits[0].name]
-    if not trait[held_out].notna().any():
-        advice = "To judge them by their relatives' later records, add --split-by and --from"
+    if not held_out.any():
         raise InputError(
-            f"no record of {trait.name} is held out"
-            + f": the listed {whose} have none. {advice}" * (column is None)
+            f"no record is held out: the listed {whose} have none. "
+            "To judge them by their relatives' later records, add --split-by and --from"
         )
-    left = trait[~held_out].dropna()
-    if left.nunique() < 2:
-        raise InputError(
-            f"{trait.name} does not vary among the {len(left):,} records left in the partial data"
-        )
+    for name in model.trait_names:
+        if (left := records[name][~held_out].dropna()).nunique() < 2:
+            raise InputError(f"{name} does not vary among the {len(left):,} records left in the partial data")
     for name, labels in inputs.dataset.categories.items():
         if lost := [label for k, label in enumerate(labels) if not (records[name][~held_out] == k).any()]:
             raise InputError(

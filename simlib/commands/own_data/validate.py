@@ -1,29 +1,32 @@
 """The `validate` verb: of our own fits, or of two sets of EBV from another program."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from simlib.commands.own_data.external import external_evaluation
-from simlib.commands.own_data.folder import Folder
 from simlib.commands.own_data.load import Inputs, announce, load, load_pedigree
 from simlib.commands.own_data.options import Options
-from simlib.commands.own_data.results import ValidationResult
+from simlib.commands.own_data.results import CHECKPOINT, ValidationResult, output_folder
 from simlib.commands.own_data.split import split_records
 from simlib.errors import InputError
 from simlib.io.log import Log
 from simlib.io.tables.sheets import Source
 from simlib.models.fitted import Fit
+from simlib.models.spec import INDEX
 from simlib.report.validation import validation_page
 from simlib.report.verdict import verdict
-from simlib.validation.evaluation import Evaluation, Split, evaluate_models
+from simlib.validation.evaluation import Evaluation, Split, Validation, evaluate_models
+from simlib.validation.given_variances import Objection, freely_estimated, objections
 from simlib.validation.held_out import held_out_checks
 from simlib.validation.lr import lr_statistics
 
 FilePath = str | os.PathLike[str]
+_TABLES_OF_FITS = ("variances", "predictive", "calibration")
 
 
 def validate(
@@ -38,7 +41,7 @@ def validate(
     renadd: FilePath | Sequence[FilePath] = (),
     **options: Any,
 ) -> ValidationResult:
-    """Compare EBV from partial and whole data by the LR method, for the first trait.
+    """Compare EBV from partial and whole data by the LR method, for each trait.
 
     Records with `split_by` at `from_` or later are held out, and so are those of the `focal` animals. With
     a pedigree and genotypes, the pedigree model and the genomic model are both validated. With `partial`
@@ -59,44 +62,54 @@ def validate(
             "give the file of records; only --partial, --whole and --focal together can do without"
         )
     sources = (records, chosen.pedigree, chosen.genotypes, focal, partial, whole)
-    folder = None if out is None else Folder(out, ValidationResult.file_names(), sources)
+    fitted, sampled = partial is None, partial is None and chosen.method != "ep"
+    optional = [*(_TABLES_OF_FITS if fitted else ()), *(["diagnostics"] if sampled else [])]
+    names = ValidationResult.file_names(optional)
+    folder = None if out is None else output_folder(out, "validate", names, sources, sampled)
 
-    fits: list[tuple[Fit, Fit]] = []
-    tables: dict[str, Any] = {}
     if records is None:
         log, summary, born, animals = Log(), None, None, None
         pedigree, words = load_pedigree(chosen, log), "The focal animals are those listed."
         announce(log)
     else:
         column = None if split_by is None else str(split_by)
-        inputs = load(records, chosen, column, "without SDs" if partial is None else None)
+        inputs = load(records, chosen, column, "without SDs" if fitted else None)
         split, born, words = split_records(inputs, from_, focal)
         log, summary, pedigree, animals = inputs.log, inputs.summary, inputs.dataset.pedigree, split.focal
     log.notes.append(words)
+    validations: list[Validation] = []
+    tables: dict[str, Any] = {}
+    doubts: list[Objection] = []
     if partial is not None and whole is not None:
-        evaluations = [external_evaluation((partial, whole), keys, focal, animals, pedigree, chosen, log)]
+        external = external_evaluation((partial, whole), keys, focal, animals, pedigree, chosen, log)
+        by_trait, without_variance = {chosen.traits[0].name if chosen.trait else "": [external]}, set()
     else:
-        evaluations, fits = _own(inputs, split, folder)
-        tables = _tables_of_fits(inputs, split, evaluations, fits)
+        validations = evaluate_models(
+            inputs.dataset, inputs.model, split, folder.path / CHECKPOINT if folder else None
+        )
+        by_trait, tables = _by_trait(validations), _tables_of_fits(inputs, split, validations)
+        log.notes.append(_leak_note(validations[0].whole))
+        free = freely_estimated(inputs.dataset, validations[0].whole)
+        doubts, without_variance = (
+            objections(validations[0].whole, free),
+            _without_variance(free or validations[0].whole, by_trait),
+        )
 
-    statistics = lr_statistics(evaluations, None).drop(columns="true")
-    if len(evaluations[0].focal) == len(evaluations[0].ids):
+    statistics = _stacked({trait: lr_statistics(own).drop(columns="true") for trait, own in by_trait.items()})
+    first = next(iter(by_trait.values()))[0]
+    if len(first.focal) == len(first.ids):
         log.warnings.append("All animals are focal, so there is no common base and no bias can be given.")
         announce(log, -1)
     result = ValidationResult(
         validation=statistics,
-        focal=pd.concat(map(_focal_table, evaluations), ignore_index=True),
-        verdict=verdict(statistics),
+        focal=_stacked({trait: pd.concat(map(_focal_table, own)) for trait, own in by_trait.items()}),
+        verdict=verdict(statistics, tables.get("predictive"), doubts, without_variance),
         checks=log.findings,
-        notes=[*log.notes, *_notes_of_fits(evaluations, fits)],
+        notes=[*log.notes, *_notes_of_fits(validations)],
         **tables,
     )
     if folder:
-        traces = {
-            f"{e.name} {name}": t
-            for e, (_, f) in zip(evaluations, fits, strict=False)
-            for name, t in f.traces.items()
-        }
+        traces = {f"{v.name} {name}": trace for v in validations for name, trace in v.whole.traces.items()}
         context: dict[str, Any] = {
             "born": born,
             "pedigree": pedigree,
@@ -104,67 +117,83 @@ def validate(
             "summary": summary,
             "log": log,
         }
-        html = validation_page(result.tables, result.verdict, result.notes, words, evaluations, **context)
-        folder.write(result.tables, html)
+        result.write(
+            folder, validation_page(result.tables, result.verdict, result.notes, words, by_trait, **context)
+        )
     return result
 
 
-def _own(
-    inputs: Inputs, split: Split, folder: Folder | None
-) -> tuple[list[Evaluation], list[tuple[Fit, Fit]]]:
-    dataset, model = inputs.dataset, inputs.model
-    results = evaluate_models(dataset, model, split, folder.path / "checkpoint" if folder else None)
-    evaluations, fits = [result[0] for result in results], [result[1:] for result in results]
-    free = [name for name in ("genetic", *model.random) if name not in model.variances]
-    if free or ("residual" not in model.variances and any(trait.kind == "linear" for trait in model.traits)):
-        inputs.log.notes.append(
-            "Variances were estimated from the whole data and then held for the partial fit, as in "
-            "Bermann et al. (2021). Through them alone, the held-out records touch the partial EBV; "
-            "--variance shuts that path."
-        )
-    else:
-        inputs.log.notes.append(
-            "The variances were given, so no held-out record has touched the partial EBV."
-        )
-    return evaluations, fits
+def _by_trait(validations: list[Validation]) -> dict[str, list[Evaluation]]:
+    """Each trait's evaluations, and the index's, with the pedigree model's first."""
+    model = validations[0].whole.model
+    names = [*model.trait_names, *([INDEX] if model.index else [])]
+    return {name: [validation.evaluations[k] for validation in validations] for k, name in enumerate(names)}
+
+
+def _without_variance(free: Fit, by_trait: dict[str, list[Evaluation]]) -> set[str]:
+    """The traits whose genetic variance may be 0, in every model that estimated it."""
+    found = set()
+    for (trait, evaluations), variance in zip(by_trait.items(), free.genetic_variances, strict=True):
+        lower = np.array([variance.lower, *(evaluation.variance_limits[0] for evaluation in evaluations)])
+        if (lower == 0).any() and not (lower > 0).any():
+            found.add(trait)
+    return found
+
+
+def _leak_note(whole: Fit) -> str:
+    if whole.variances["lower"].isna().all():
+        return "The variances were given, so no held-out record has touched the partial EBV."
+    return (
+        "Variances were estimated from the whole data and then held for the partial fit, as in "
+        "Bermann et al. (2021). Through them alone, the held-out records touch the partial EBV; "
+        "--variance shuts that path."
+    )
 
 
 def _tables_of_fits(
-    inputs: Inputs, split: Split, evaluations: list[Evaluation], fits: list[tuple[Fit, Fit]]
+    inputs: Inputs, split: Split, validations: list[Validation]
 ) -> dict[str, pd.DataFrame | None]:
-    parts: dict[str, dict[str, pd.DataFrame]] = {
-        "variances": {},
-        "predictive": {},
-        "calibration": {},
-        "diagnostics": {},
+    records, (pedigree_model, *_) = inputs.dataset.records, validations
+    predictive, calibration = {}, {}
+    for a, trait in enumerate(inputs.model.trait_names):
+        if records[trait][split.held_out].notna().any():
+            checks = {
+                v.name: held_out_checks(records, split.held_out, a, v, pedigree_model) for v in validations
+            }
+            predictive[trait], calibration[trait] = (
+                _named({n: own[k] for n, own in checks.items()}, "model") for k in range(2)
+            )
+    sampled = {
+        v.name: _named({"partial": v.partial.diagnostics, "whole": v.whole.diagnostics}, "data")
+        for v in validations
+        if v.whole.diagnostics is not None
     }
-    for evaluation, (partial, whole) in zip(evaluations, fits, strict=True):
-        name = evaluation.name
-        checks = held_out_checks(
-            inputs.dataset.records, inputs.model, split.held_out, evaluation, partial, whole
-        )
-        parts["variances"][name] = whole.variances
-        parts["predictive"][name], parts["calibration"][name] = checks
-        sampled = {"partial": partial.diagnostics, "whole": whole.diagnostics}
-        if (
-            both := _stacked({k: table for k, table in sampled.items() if table is not None}, "data")
-        ) is not None:
-            parts["diagnostics"][name] = both
-    return {name: _stacked(tables, "model") for name, tables in parts.items()}
+    return {
+        "variances": _named({v.name: v.whole.variances for v in validations}, "model"),
+        "predictive": _stacked(predictive),
+        "calibration": _stacked(calibration),
+        "diagnostics": _named(sampled, "model") if sampled else None,
+    }
 
 
-def _stacked(tables: dict[str, pd.DataFrame], column: str) -> pd.DataFrame | None:
-    return pd.concat(tables, names=[column]).reset_index(column).reset_index(drop=True) if tables else None
+def _named(tables: Mapping[str, pd.DataFrame | None], column: str) -> pd.DataFrame:
+    """One table, with their names in its first column."""
+    return pd.concat(tables, names=[column]).reset_index(column).reset_index(drop=True)
 
 
-def _notes_of_fits(evaluations: list[Evaluation], fits: list[tuple[Fit, Fit]]) -> list[str]:
+def _stacked(by_trait: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([table.assign(trait=trait) for trait, table in by_trait.items()], ignore_index=True)
+
+
+def _notes_of_fits(validations: list[Validation]) -> list[str]:
     """Each note once, marked with its models unless all have it."""
     owners: dict[str, list[str]] = {}
-    for evaluation, (_, whole) in zip(evaluations, fits, strict=False):
-        for note in whole.notes:
-            owners.setdefault(note, []).append(evaluation.name)
+    for validation in validations:
+        for note in validation.whole.notes:
+            owners.setdefault(note, []).append(validation.name)
     return [
-        note if len(names) == len(fits) else f"{', '.join(names)}: {note}" for note, names in owners.items()
+        note if len(names) == len(validations) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
     ]
 
 

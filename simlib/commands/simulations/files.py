@@ -4,12 +4,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from simlib.io.export import write_dataset, write_table
+from simlib.io.blupf90 import BLUPF90_FILES
+from simlib.io.export import CSV_FILES, write_dataset, write_table
 from simlib.io.qmsim.output import QmsimWriter
 from simlib.runner import replicate
 from simlib.runner.settings import Settings
 from simlib.simulation.breeding import require_memory
 from simlib.simulation.population import SURVIVAL, Population, snp_map
+
+
+def file_names(settings: Settings, format: Literal["csv", "blupf90", "qmsim"]) -> list[str]:
+    """The tables that will be written. QMSim's own files are checked when they are ready."""
+    names = [*(BLUPF90_FILES if format == "blupf90" else CSV_FILES), "truth.csv"]
+    if settings.paper == "mastitis":
+        return names
+    studied = settings.breeding.name
+    folders = ["" if plan.name == studied else f"{plan.name}/" for plan in settings.plans(everyone=True)]
+    return [folder + name for folder in folders for name in names]
 
 
 def simulate_populations(

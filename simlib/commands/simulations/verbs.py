@@ -1,6 +1,7 @@
 """The Python verbs for simulations: `run`, `init` and `simulate`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -69,19 +70,20 @@ def simulate(
     """
     import pandas as pd
 
-    from simlib.commands.simulations.files import simulate_populations
+    from simlib.commands.simulations.files import file_names, simulate_populations
     from simlib.io.blupf90 import parent_codes
+    from simlib.io.folder import OutputFolder
 
     if format not in get_args(Format):
         raise InputError(f"format must be one of {', '.join(get_args(Format))}")
     chosen = parse(load_study(study, settings).scenario(scenario).resolved)
-    if out is not None:
-        Path(out).mkdir(parents=True, exist_ok=True)
-    if chosen.paper == "mastitis":
-        from simlib.studies.mastitis.steps import simulate_files
+    folder = None if out is None else OutputFolder(out, "simulate", file_names(chosen, format), [study])
+    with folder.replacing() if folder else nullcontext() as stage:
+        if chosen.paper == "mastitis":
+            from simlib.studies.mastitis.steps import simulate_files
 
-        return Simulation(*simulate_files(chosen, out, format))
-    population = simulate_populations(chosen, None if out is None else Path(out), format)
+            return Simulation(*simulate_files(chosen, stage, format))
+        population = simulate_populations(chosen, stage, format)
     dataset, pedigree = population.dataset(), population.pedigree
     sire, dam = parent_codes(pedigree, pedigree.ids)
     parents = pd.DataFrame({"id": pedigree.ids, "sire": sire, "dam": dam})

@@ -8,26 +8,26 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.errors import InputError
+from simlib.genetics.partition import Partition
 from simlib.inference.bayesa.markers import Markers
 from simlib.inference.bayesa.relatives import Relatives
 from simlib.inference.bayesa.sampler import BayesA
 from simlib.inference.bayesa.terms import LIABILITY_PRIOR_SD
+from simlib.inference.focal import Focal
 from simlib.inference.mcmc.chains import Posterior, fingerprint, run_chains
 from simlib.inference.mcmc.summary import sampled_variances, with_chains
 from simlib.inference.size import Size
 from simlib.models.design import Design, animals_of
 from simlib.models.fitted import Fit, FocalDraws
-from simlib.models.parameters import Parameters, Values
-from simlib.models.spec import Model
-from simlib.models.tables import Solution, breeding_factor, summarise
+from simlib.models.spec import GENETIC, MARKER, Model
+from simlib.models.tables import Solution, summarise
 
 
 def fit_bayesa(
     dataset: Dataset,
     model: Model,
     *,
-    focal: np.ndarray | None = None,
-    base: np.ndarray | None = None,
+    focal: Focal | None = None,
     checkpoint: Path | None = None,
 ) -> Fit:
     """Regress the genotyped animals' records on all SNP. Others get values through the pedigree.
@@ -35,57 +35,54 @@ def fit_bayesa(
     Breeding values are genotypes, less twice the allele frequencies, times `Fit.markers`. The genetic
     variance is their variance among the genotyped animals.
     """
-    design, notes = _design(dataset, model)
-    genotypes, traits = dataset.genotypes, design.traits
+    design, notes = _design(dataset, replace(model, method="bayesa"))
+    model, genotypes, traits = design.model, dataset.genotypes, design.traits
     assert genotypes is not None
     animals, snps = genotypes.shape
-    Size(len(design.y), design.levels, animals, snps).require_memory(model, exact_sd=False)
-    recorded, own = np.unique(design.terms[0].codes, return_inverse=True)
+    Size(len(design.y), design.size // traits, animals, snps).require_memory(model, exact_sd=False)
+    rows = pd.Index(genotypes.ids).get_indexer(design.records[model.id])
+    recorded, own = np.unique(rows, return_inverse=True)
     markers = Markers(genotypes, recorded, np.bincount(own, design.weights))
     if not markers.cross.max() > 1e-9 * design.weights.sum():
         raise InputError("no SNP varies among the genotyped animals that have records")
-    pedigree = animals_of(dataset, model)
-    keep = focal is not None or len(pedigree) > animals
-    sampler = BayesA(design, model, markers, keep)
+    keep = focal is not None or len(design.pedigree) > animals or bool(model.index)
+    sampler = BayesA(design, markers, own, keep)
     digest = fingerprint(dataset, model, keep) if checkpoint else ""
     posterior = run_chains(sampler, model.chains, model.seed, checkpoint=checkpoint, fingerprint=digest)
 
-    relatives = Relatives(pedigree, genotypes.ids)
-    draws = posterior.kept.reshape(len(posterior.kept), animals if keep else 0, traits)
+    relatives, readout = Relatives(Partition(design.pedigree, genotypes.ids)), sampler.readout
+    weights = np.array([merit.weights for merit in readout.merits]).T
+    draws = posterior.kept.reshape(len(posterior.kept), animals if keep else 0, traits) @ weights
     fit = with_chains(_summarise(sampler, posterior, relatives, draws), posterior)
-    rows, factor = design.levels + markers.place, breeding_factor(model)
     effect, sd, mcse = (
-        factor * x.reshape(-1, traits)[rows].T.ravel() for x in (posterior.mean, posterior.sd, posterior.mcse)
+        model.breeding_factor * x[-markers.size * traits :].reshape(-1, traits)[markers.place].T.ravel()
+        for x in (posterior.mean, posterior.sd, posterior.mcse)
     )
-    labels = {
-        "trait": np.repeat([trait.name for trait in model.traits], snps),
-        "snp": np.tile(genotypes.snps, traits),
-    }
-    focal_draws = None
-    if focal is not None:
-        rng = np.random.default_rng([model.seed, 1])
-        values, means = relatives.draw(rng, draws[..., 0], fit.covariances["genetic"][0], focal, base)
-        variance, df = values.var(axis=1).mean(), min(len(values), posterior.effective_size) - 1
-        focal_draws = FocalDraws(factor * values, factor * means, factor**2 * float(variance), df)
-    marker = {"marker": model.variances["marker"]} if "marker" in model.variances else {}
+    labels = {"trait": np.repeat(model.trait_names, snps), "snp": np.tile(genotypes.snps, traits)}
+    focal_draws, rng = [], np.random.default_rng([model.seed, 1])
+    if focal:
+        for k, variance in enumerate(fit.genetic_variances):
+            values, means = relatives.draw(rng, draws[..., k], variance.estimate, focal)
+            df = min(len(values), posterior.effective_size) - 1
+            focal_draws.append(FocalDraws(values, means, float(values.var(axis=1).mean()), df))
+    marker = {MARKER: model.variances[MARKER]} if MARKER in model.variances else {}
     return replace(
         fit,
         covariances=fit.covariances | marker,
         notes=[*notes, *sampler.priors.notes, *fit.notes],
+        statistics={"records": len(design.y), "route": "Gibbs sampling"},
         focal=focal_draws,
         markers=pd.DataFrame(labels | {"effect": effect, "sd": sd, "mcse": mcse}),
     )
 
 
 def _design(dataset: Dataset, model: Model) -> tuple[Design, list[str]]:
-    """The design of the genotyped animals' records, with animals in the order of the genotypes."""
+    """The design of the genotyped animals' records."""
     if dataset.genotypes is None:
         raise InputError("BayesA needs genotypes")
-    kinds = [trait.kind for trait in model.traits]
-    if "ordinal" in kinds or kinds.count("binary") > 1 or len(kinds) > 2:
-        raise InputError(
-            "BayesA fits one linear or binary trait, or two traits of which one at least is linear"
-        )
+    pedigree = animals_of(dataset, model)
+    if len(pedigree.gamma):
+        raise InputError("BayesA cannot fit metafounders; --method ep and --method mcmc can")
     records, names = dataset.records, [trait.name for trait in model.traits]
     genotyped = records[model.id].isin(dataset.genotypes.ids)
     if not genotyped.any():
@@ -97,36 +94,37 @@ def _design(dataset: Dataset, model: Model) -> tuple[Design, list[str]]:
         )
     if dataset.pedigree is not None and len(dataset.pedigree) > len(dataset.genotypes):
         notes.append("Animals without genotypes are predicted from their genotyped relatives alone.")
-    if "binary" in kinds:
+    if model.categorical:
         notes.append(f"Prior of each fixed effect on the liability: normal, with SD {LIABILITY_PRIOR_SD:g}.")
     if dataset.pedigree is not None and dataset.pedigree.groups:
         notes.append("BayesA fits no unknown-parent groups.")
-    return Design.of(replace(dataset, records=records[genotyped], pedigree=None), model), notes
+    plain = replace(pedigree, sire=pedigree.sire.clip(-1), dam=pedigree.dam.clip(-1), groups=())
+    return Design(replace(dataset, records=records[genotyped], pedigree=plain), model), notes
 
 
 def _summarise(sampler: BayesA, posterior: Posterior, relatives: Relatives, draws: np.ndarray) -> Fit:
-    """The tables that every method gives, with the whole pedigree in place of the genotyped animals."""
-    design, model, animals = sampler.design, sampler.model, sampler.animals
-    covariances, intervals = sampled_variances(posterior, sampler.parameters)
-
-    edges = [animals, animals + len(design.fixed.labels), design.levels]
-    (genomic, fixed, random, _), (genomic_sd, fixed_sd, random_sd, _) = (
-        np.split(x.reshape(-1, design.traits), edges) for x in (posterior.mean, posterior.sd)
+    """The tables that every method gives. `draws` are of the genotyped animals' merits."""
+    design, readout, parameters = sampler.design, sampler.readout, sampler.parameters
+    covariances, intervals = sampled_variances(posterior, sampler.quantities)
+    weights = np.array([merit.weights for merit in readout.merits]).T
+    edges = np.cumsum([sampler.animals * design.traits, len(readout.effects)])
+    (genomic, effects, _), (genomic_sd, effects_sd, _) = (
+        np.split(posterior.mean, edges),
+        np.split(posterior.sd, edges),
     )
-    fixed = fixed + np.column_stack([block.offset for block in sampler.fixed])
-    errors = relatives.errors(genomic_sd, draws, covariances[0].diagonal())
-    diagonal = 1 + relatives.pedigree.inbreeding
-    diagonal[relatives.genotyped] = np.maximum(
-        sampler.markers.squares / sampler.markers.squares.mean(), 1e-12
-    )
-    values = Values(covariances, np.zeros(1))
-    theta = np.vstack([fixed, relatives.extend(genomic), random])
-    variances = np.vstack([fixed_sd, errors, random_sd]) ** 2
-    solution = Solution(values, theta, variances, errors**2, diagonal, intervals, np.zeros(1))
+    sd = design.model.breeding_factor * genomic_sd.reshape(-1, design.traits)
+    if design.model.index:
+        sd = np.column_stack([sd, draws[..., -1].std(axis=0)])
+    errors = relatives.errors(sd, draws, np.diag(weights.T @ covariances[GENETIC] @ weights))
+    ebv = relatives.extend(genomic.reshape(-1, design.traits) @ weights)
 
-    first, *rest = design.terms
-    terms = [replace(first, levels=relatives.ids, codes=relatives.genotyped[first.codes])]
-    terms += [replace(term, offset=term.offset + len(relatives.others)) for term in rest]
-    whole = replace(design, pedigree=relatives.pedigree, terms=tuple(terms))
-    held = Parameters(design, replace(model, variances=sampler.parameters.named(values), priors={}))
-    return summarise(whole, held, [], solution)
+    diagonal, squares = 1 + design.pedigree.inbreeding, sampler.markers.squares
+    diagonal[relatives.genotyped] = np.maximum(squares / squares.mean(), 1e-12)
+    values = parameters.values(parameters.free_entries(covariances))
+    mean, variance = np.append(ebv.T, effects + sampler.offsets()), np.append(errors.T, effects_sd) ** 2
+    return summarise(
+        design,
+        parameters,
+        readout,
+        Solution(values, mean, variance, diagonal, intervals, np.zeros(values.edges.shape)),
+    )

@@ -5,19 +5,21 @@ twice in a round (Yu and Meng 2011): given the SNP variances, and as a regressio
 genomic values of z. The first alone would barely move when there are many SNP.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_ndtr
 
+from simlib.errors import InputError
 from simlib.inference.bayesa.markers import Markers, change_basis, draw_precisions
-from simlib.inference.bayesa.terms import FixedBlock, Priors, Spread
+from simlib.inference.bayesa.terms import Component, FixedBlock, Priors
 from simlib.inference.mcmc.chains import Draw, State
-from simlib.models.design import Design, incidence
-from simlib.models.parameters import Parameters, Values
-from simlib.models.spec import Model
-from simlib.models.tables import quantities
+from simlib.models.coding import incidence
+from simlib.models.design import Design
+from simlib.models.parameters import Parameters
+from simlib.models.quantities import quantities
+from simlib.models.readout import Readout
+from simlib.models.spec import GENETIC, RESIDUAL
+from simlib.models.terms import Term
 from simlib.numerics.lanes import WIDTH
 from simlib.numerics.truncated import truncated_normals
 
@@ -25,24 +27,29 @@ ROUNDING_LIMIT = 200  # sweeps' worth of rounding in the genomic values, before 
 
 
 class BayesA:
-    """A `Sampler`. Its effects are levels by traits: genotyped animals, fixed and random effects, SNP."""
+    """A `Sampler`. Its effects are the genotyped animals by traits, the readout's other effects, and SNP by traits."""
 
     burn_in = 60
 
-    def __init__(self, design: Design, model: Model, markers: Markers, keep: bool) -> None:
-        self.design, self.markers, self.keep = design, markers, keep
-        self.model, self.parameters = model, Parameters(design, replace(model, variances={}, priors={}))
+    def __init__(self, design: Design, markers: Markers, animal: np.ndarray, keep: bool) -> None:
+        """`animal` is each record's place among the markers' recorded animals."""
+        self.design, self.markers, self.animal, self.keep = design, markers, animal, keep
+        model, self.readout = design.model, Readout(design)
+        # With every entry free, a drawn set of matrices is a vector of parameters like any other.
+        self.parameters = Parameters(design, hold=False)
+        self.quantities = quantities(self.parameters)
+        self._effects = self.readout.matrix[self.readout.effect_rows]
         self.binary = np.array([trait.kind == "binary" for trait in model.traits])
         self.chains = WIDTH // design.traits
         self.weights, self.seen = design.weights, ~np.isnan(design.y.T)
-        self.fixed = [FixedBlock(design, t, binary) for t, binary in enumerate(self.binary)]
+        self.fixed = [FixedBlock(design, t) for t in range(design.traits)]
         self.y = np.array([block.y for block in self.fixed])
-        self.priors = Priors.of(model, self.fixed, markers.squares)
-        self.animal = np.searchsorted(markers.recorded, design.terms[0].codes)
+        self.priors = Priors.of(design, self.fixed, markers.squares)
         self.mean_by_animal = _totals(
             self.animal, self.weights / np.bincount(self.animal, self.weights)[self.animal]
         )
-        self.random = [(term, _totals(term.codes, self.weights)) for term in design.terms[1:]]
+        self.terms = [term for term in design.terms if term.kind != "genetic"]
+        self.random = [(codes, _totals(codes, self.weights)) for codes in map(_levels_of_records, self.terms)]
         self.variance_interval = int(np.clip(markers.size // (25 * len(markers.recorded)), 1, 8))
         self.animals = len(markers.squares)
         self.watched = slice(0, design.traits * self.animals)
@@ -53,9 +60,9 @@ class BayesA:
         packs = -(-chains * traits // WIDTH)
         running = packs * WIDTH // traits
 
-        def dispersed(spread: Spread) -> np.ndarray:
-            factors = np.ones(running) if spread.fixed else rng.uniform(0.2, 1.5, running)
-            return factors[:, None, None] * spread.start
+        def dispersed(component: Component) -> np.ndarray:
+            factors = np.ones(running) if component.fixed else rng.uniform(0.2, 1.5, running)
+            return factors[:, None, None] * component.start
 
         state = {
             "counts": np.array([chains, 0.0, 0.0]),  # chains, rounds, rounding
@@ -73,7 +80,7 @@ class BayesA:
         for t, block in enumerate(self.fixed):
             state[f"fixed{t}"] = np.tile(block.start, (running, 1))
             state["fitted"][:, t] = block.x @ block.start
-        for k, (term, _) in enumerate(self.random):
+        for k, term in enumerate(self.terms):
             state[f"random{k}"] = np.zeros((running, traits, len(term.levels)))
             state[f"variance{k}"] = dispersed(priors.random[k])
         for _ in range(3):
@@ -129,13 +136,13 @@ class BayesA:
         change = block.draw(rng, state[f"fixed{t}"], residual, own, state["residual"][:, t, t, None])
         state[f"fixed{t}"] += change
         residual -= (block.x @ change.T).T
-        for k, (term, totals) in enumerate(self.random):
+        for k, (codes, totals) in enumerate(self.random):
             effects, prior = state[f"random{k}"], np.linalg.inv(state[f"variance{k}"])
             side = own * (totals @ residual.T).T - (prior[:, t, None] @ effects)[:, 0]
             diagonal = own * totals.sum(axis=1) + prior[:, t, t, None]
             change = (side + np.sqrt(diagonal) * rng.standard_normal(side.shape)) / diagonal
             effects[:, t] += change
-            residual -= change.take(term.codes, axis=1)
+            residual -= change.take(codes, axis=1)
         state["fitted"][:, t] += before - residual
         for k in range(len(self.random)):
             self._recentre(state, rng, t, k)
@@ -149,7 +156,7 @@ class BayesA:
         amount = ((side + np.sqrt(precision) * rng.standard_normal(len(side))) / precision)[:, None]
         effects[:, t] -= amount
         state[f"fixed{t}"] += amount * block.unit
-        if not self.seen[t].all():  # a missing record may lie in a level that has no effect
+        if not self.seen[t].all():  # a missing record has no fixed effects
             for name in ("fitted", "latent"):
                 state[name][:, t, ~self.seen[t]] += amount * (block.ones[~self.seen[t]] - 1)
 
@@ -238,24 +245,38 @@ class BayesA:
         )
         mean = values.mean(axis=2, keepdims=True)
         values -= mean
-        fixed = [
-            block.report(state[f"fixed{t}"] + mean[:, t] * block.unit) for t, block in enumerate(self.fixed)
-        ]
-        parts = [values, np.stack(fixed, axis=1), *(state[f"random{k}"] for k in range(len(self.random)))]
-        head = np.concatenate(parts, axis=2).transpose(2, 1, 0)
-        rows = np.empty((len(head) + markers.size, traits, len(values)), np.float32)
+        theta = np.zeros((self.design.size, len(values)))
+        for t, (block, equations) in enumerate(zip(self.fixed, self.design.fixed_equations, strict=True)):
+            theta[equations] = (state[f"fixed{t}"] + mean[:, t] * block.unit).T
+        for k, term in enumerate(self.terms):
+            term.by_level(theta)[:] = state[f"random{k}"].T
+        head = np.vstack([values.T.reshape(-1, len(values)), self._effects @ theta])
+        rows = np.empty((len(head) + markers.size * traits, len(values)), np.float32)
         rows[: len(head)] = head
+        by_snp = rows[len(head) :].reshape(markers.size, traits, -1)
         for pack, lanes in enumerate(effects):
             for t in range(traits):
-                rows[len(head) :, t, pack * self.chains : (pack + 1) * self.chains] = lanes[:, t::traits]
+                by_snp[:, t, pack * self.chains : (pack + 1) * self.chains] = lanes[:, t::traits]
 
-        genetic = values @ values.mT / (self.animals - 1)
-        random = [state[f"variance{k}"] for k in range(len(self.random))]
-        covariances = np.stack([genetic, *random, state["residual"]], axis=1)[:chains]
-        found = quantities(self.parameters, Values(covariances, np.zeros(1)))
-        parameters = {quantity.name: value for quantity, value in found.items()}
-        rows = rows.reshape(-1, len(values))[:, :chains]
-        return Draw(parameters, rows, rows[self.watched] if self.keep else None)
+        covariances = {term.name: state[f"variance{k}"] for k, term in enumerate(self.terms)}
+        covariances |= {GENETIC: values @ values.mT / (self.animals - 1), RESIDUAL: state["residual"]}
+        free = self.parameters.free_entries(covariances)[:chains]
+        traced = {quantity.name: quantity.ratio.at(free) for quantity in self.quantities}
+        return Draw(traced, rows[:, :chains], rows[self.watched, :chains] if self.keep else None)
+
+    def offsets(self) -> np.ndarray:
+        """What the readout's other effects lack: the least-squares fit, kept out of single precision."""
+        theta = np.zeros(self.design.size)
+        theta[: self.design.fixed_size] = np.concatenate([block.offset for block in self.fixed])
+        return self._effects @ theta
+
+
+def _levels_of_records(term: Term) -> np.ndarray:
+    """Every record has a level in one trait at least."""
+    either = sp.csr_array(sum(column.incidence for column in term.columns))
+    if either.nnz < either.shape[0]:
+        raise InputError(f"BayesA cannot fit {term.source} unless every record has a level of it")
+    return either.indices
 
 
 def _totals(codes: np.ndarray, weights: np.ndarray) -> sp.csr_array:
@@ -285,7 +306,7 @@ def _wishart(rng: np.random.Generator, df: float, inverse_scale: np.ndarray) -> 
 
 
 def _covariance(
-    rng: np.random.Generator, prior: Spread, values: np.ndarray, weights: np.ndarray | float
+    rng: np.random.Generator, prior: Component, values: np.ndarray, weights: np.ndarray | float
 ) -> np.ndarray:
     squares = prior.df * prior.value + (values * weights) @ values.mT
     return np.linalg.inv(_wishart(rng, prior.df + values.shape[2], squares))

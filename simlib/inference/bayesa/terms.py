@@ -8,50 +8,43 @@ from scipy.special import ndtri
 
 from simlib.errors import InputError
 from simlib.models.design import Design
-from simlib.models.spec import Covariance, Model
+from simlib.models.parameters import positive_definite, symmetric
+from simlib.models.spec import Covariance
 from simlib.numerics.factor import Factor
 
 LIABILITY_PRIOR_SD = 5.0  # of a fixed effect; it keeps a level whose records are all alike finite
 
 
 class FixedBlock:
-    """One trait's estimable fixed effects, with covariates standardised.
+    """One trait's fixed effects, in the design's basis.
 
     Attributes
     ----------
     y
         A linear trait less its least-squares fit, or -1 and 1 for a binary one; 0 where it is missing.
     offset
-        That least-squares fit, for every level.
+        That least-squares fit.
     unit, ones
-        The effects that add 1 to every record, and x @ unit.
+        The effects that add 1 to every record that has the trait, and x @ unit.
     variance, weighted_variance
         Of a record, and of a record of weight 1, about the least-squares fit.
     """
 
-    def __init__(self, design: Design, trait: int, binary: bool) -> None:
-        self.keep, self.weights = design.estimable[:, trait], design.weights
-        seen, y = ~np.isnan(design.y[:, trait]), np.nan_to_num(design.y[:, trait])
-        self.covariates = ~design.fixed.labels["is_class"].to_numpy(bool)[self.keep]
-        x = design.fixed.matrix[:, self.keep]
-        values = x[:, self.covariates].toarray()
-        self.centre, self.spread = values[seen].mean(axis=0), values[seen].std(axis=0)
-        standardised = sp.csr_array((values - self.centre) / self.spread)
-        self.x = sp.hstack([x[:, ~self.covariates], standardised], format="csr")
+    def __init__(self, design: Design, trait: int) -> None:
+        binary, fixed = design.model.traits[trait].is_categorical, design.fixed[trait]
+        seen, y = design.recorded[:, trait], np.nan_to_num(design.y[:, trait])
+        self.x, self.weights = fixed.basis, design.weights
         self.totals = sp.csr_array(self.x.T * self.weights)
         self.prior = LIABILITY_PRIOR_SD**-2 if binary else 0.0
         self.factor = Factor(self.totals @ self.x + self.prior * sp.eye_array(self.x.shape[1]))
 
-        observed = self.totals[:, seen]
-        self.unit, fit = Factor(observed @ self.x[seen]).solve(observed @ np.vander(y[seen], 2, True)).T
+        self.unit, fit = fixed.least_squares(np.vander(y, 2, True), self.weights).T
         self.ones = self.x @ self.unit
         if binary:
-            self.y, self.start = (2 * y - 1) * seen, self.unit * ndtri(y[seen].mean())
-            self.offset = np.zeros(len(self.keep))
+            self.y, self.start, self.offset = (2 * y - 1) * seen, self.unit * ndtri(y[seen].mean()), 0 * fit
             self.variance = self.weighted_variance = 2.0
         else:
-            self.y, self.start = (y - self.x @ fit) * seen, np.zeros_like(fit)
-            self.offset = self.report(fit[None])[0]
+            self.y, self.start, self.offset = (y - self.x @ fit) * seen, 0 * fit, fit
             df = seen.sum() - len(fit)
             if df < 1 or self.y.std() < 1e-9 * y[seen].std():
                 raise InputError("the fixed effects explain every record, which leaves nothing for the SNP")
@@ -81,18 +74,9 @@ class FixedBlock:
         precision = self.prior / variance
         return precision * (effects @ self.unit), precision * (self.unit @ self.unit)
 
-    def report(self, effects: np.ndarray) -> np.ndarray:
-        """Effects (chains by estimable levels) for every level, with covariates in the user's units."""
-        slopes = effects[:, self.covariates] / self.spread
-        plain = effects - (slopes @ self.centre)[:, None] * self.unit
-        plain[:, self.covariates] = slopes
-        out = np.zeros((len(effects), len(self.keep)))
-        out[:, self.keep] = plain
-        return out
-
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Component:
     """A covariance matrix: `value` if it is fixed, and otherwise the scale of its prior."""
 
     value: np.ndarray
@@ -110,26 +94,27 @@ class Spread:
 class Priors:
     """`marker` is the scale of the SNP variances, and its df are theirs. The rest are inverse Wishart."""
 
-    marker: Spread
-    residual: Spread
-    random: list[Spread]
+    marker: Component
+    residual: Component
+    random: list[Component]
     notes: list[str]
 
     @classmethod
-    def of(cls, model: Model, blocks: list[FixedBlock], squares: np.ndarray) -> "Priors":
+    def of(cls, design: Design, blocks: list[FixedBlock], squares: np.ndarray) -> "Priors":
         """`squares` holds each genotyped animal's sum of squared centred genotypes."""
-        traits, notes = len(blocks), []
+        model, traits, notes = design.model, len(blocks), []
+        random = [term.name for term in design.terms if term.kind != "genetic"]
         for what, names, allowed in (
-            ("variance", model.variances, ["genetic", "marker", "residual", *model.random]),
-            ("prior", model.priors, ["marker", "residual", *model.random]),
+            ("variance", model.variances, ["genetic", "marker", "residual", *random]),
+            ("prior", model.priors, ["marker", "residual", *random]),
         ):
             if unknown := [name for name in names if name not in allowed]:
                 raise InputError(f"BayesA has no {what} {unknown[0]!r}; it takes {', '.join(allowed)}")
         variance = np.diag([block.variance for block in blocks])
 
-        def component(name: str, default: np.ndarray) -> Spread:
+        def component(name: str, default: np.ndarray) -> Component:
             if name in model.variances:
-                return Spread(_matrix(model.variances[name], traits, name), np.inf, True)
+                return Component(_matrix(model.variances[name], traits, name), np.inf, True)
             prior, df, scale = model.priors.get(name), traits + 1.0, default
             if prior is not None:
                 scale, df = _matrix(prior.scale, traits, name, flat=prior.df <= 0), prior.df
@@ -137,22 +122,22 @@ class Priors:
                 notes.append(
                     f"Prior of the {name} variance: {df:g} degrees of freedom, scale {_text(scale)}."
                 )
-            return Spread(scale, df, False, default)
+            return Component(scale, df, False, default)
 
         df = traits + 4.0
         per_genetic = (df - traits - 1) / df * (len(squares) - 1) / squares.sum()
         if "marker" in model.variances:
-            marker = Spread(_matrix(model.variances["marker"], traits, "marker"), np.inf, True)
+            marker = Component(_matrix(model.variances["marker"], traits, "marker"), np.inf, True)
             notes.append(f"Every SNP has variance {_text(marker.value)}, which makes this SNP-BLUP.")
         elif "marker" in model.priors:
             prior = model.priors["marker"]
             if not prior.df > traits - 1:
                 raise InputError(f"the marker prior needs more than {traits - 1} degrees of freedom")
-            marker = Spread(_matrix(prior.scale, traits, "marker"), prior.df, True)
+            marker = Component(_matrix(prior.scale, traits, "marker"), prior.df, True)
         elif "genetic" in model.variances:
-            marker = Spread(_matrix(model.variances["genetic"], traits, "genetic") * per_genetic, df, True)
+            marker = Component(_matrix(model.variances["genetic"], traits, "genetic") * per_genetic, df, True)
         else:
-            marker = Spread(variance / (8 if model.sire_model else 2) * per_genetic, df, False)
+            marker = Component(variance / (8 if model.sire_model else 2) * per_genetic, df, False)
         if np.isfinite(marker.df):
             scale = "scale" if marker.fixed else "a scale that is estimated; its Wishart prior has mean"
             degrees = f"{marker.df:g} degrees of freedom"
@@ -162,21 +147,14 @@ class Priors:
             use = "yields to the marker setting" if overruled else "sets the scale of the SNP variances"
             notes.append(f"The genetic variance that was given {use}; the one reported is the posterior's.")
         residual = component("residual", np.diag([block.weighted_variance for block in blocks]) / 2)
-        return cls(marker, residual, [component(name, variance / 10) for name in model.random], notes)
+        return cls(marker, residual, [component(name, variance / 10) for name in random], notes)
 
 
 def _matrix(values: Covariance, traits: int, name: str, flat: bool = False) -> np.ndarray:
-    if len(values) != 2 * traits - 1:
-        form = "one value" if traits == 1 else "three values: variance, covariance, variance"
-        raise InputError(f"the {name} variance and its prior's scale take {form}")
-    matrix = np.array([[values[0]]] if traits == 1 else [values[:2], values[1:]], float)
-    if not (
-        np.isfinite(matrix).all() and (np.linalg.eigvalsh(matrix).min() > 0 or (flat and not matrix.any()))
-    ):
-        raise InputError(
-            f"the {name} variance and its prior's scale must be positive definite, unlike {values}"
-        )
-    return matrix
+    if np.isnan(values).any():
+        raise InputError(f"BayesA cannot hold only some entries of the {name} variance")
+    read = symmetric if flat and not any(values) else positive_definite
+    return read(values, traits, f"{name} variance, or its prior's scale,")
 
 
 def _text(matrix: np.ndarray) -> str:

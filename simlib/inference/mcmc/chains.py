@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from simlib.dataset import Dataset
 from simlib.errors import ConvergenceError, InputError
 from simlib.inference.mcmc.tallies import Draw, Moments, Tallies
 from simlib.models.spec import Chains, Model
+from simlib.progress import Progress
 from simlib.store import load_arrays, save_arrays
 
 __all__ = ["Draw", "Posterior", "Sampler", "State", "fingerprint", "run_chains"]
@@ -68,6 +69,8 @@ class Posterior:
         That of the watched effects.
     note
         The chains' lengths, in a sentence.
+    draws, state
+        The rounds of all chains after burn-in, and the sampler's last state.
     """
 
     mean: np.ndarray
@@ -78,13 +81,16 @@ class Posterior:
     diagnostics: pd.DataFrame
     effective_size: float
     note: str
+    draws: int
+    state: State
 
 
 def fingerprint(dataset: Dataset, model: Model, *more: object) -> str:
     """A digest of all that a chain depends on; `more` takes further arrays and plain values."""
+    model = replace(model, chains=Chains())
     parts = [model, list(dataset.records), pd.util.hash_pandas_object(dataset.records, index=False), *more]
     if (pedigree := dataset.pedigree) is not None:
-        parts += [pedigree.ids, pedigree.sire, pedigree.dam, pedigree.maternal_grandsires]
+        parts += [pedigree.ids, pedigree.sire, pedigree.dam, pedigree.maternal_grandsires, pedigree.gamma]
     if (genotypes := dataset.genotypes) is not None:
         parts += [genotypes.ids, genotypes.one, genotypes.two]
     digest = hashlib.sha256(__version__.encode())
@@ -103,7 +109,7 @@ def run_chains(
     """Sample as the plan says, or raise ConvergenceError.
 
     A checkpoint with the same fingerprint is resumed, and gives the numbers of an unbroken run. It is
-    removed when the run ends.
+    removed once the chains have mixed. If they have not, a run with more rounds goes on from it.
     """
     chains = sampler.chains if plan.chains is None else plan.chains
     last = plan.max_rounds if plan.rounds is None else plan.rounds
@@ -116,41 +122,44 @@ def run_chains(
             f"{LEAST_DRAWS} draws in a chain: too few to tell whether it has mixed"
         )
 
-    key = repr((fingerprint, plan, seed, chains, burn_in))
+    key = repr((fingerprint, replace(plan, rounds=plan.rounds and 1, max_rounds=1), seed, chains, burn_in))
     rng = np.random.default_rng(seed)
-    done, state, tallies = _resume(checkpoint, key, rng) or (0, sampler.start(rng, chains), None)
-    skip, saved, progress = None, time.monotonic(), _Progress(plan)
-    while done < last and skip is None:
-        draw = sampler.step(state, rng, done < burn_in)
-        done += 1
-        if done > burn_in and (done - burn_in) % plan.thin == 0:
-            tallies = tallies or Tallies.shaped_like(draw)
-            tallies.add(draw)
-            if plan.rounds is None and tallies.draws % tallies.batch_size == 0:
-                skip = _enough(tallies, sampler.watched, plan.effective_size)
-        progress.show(done, burn_in)
-        if checkpoint is not None and skip is None and time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            _save(checkpoint, key, rng, done, state, tallies)
-            saved = time.monotonic()
-    progress.clear()
-    if checkpoint is not None:
-        checkpoint.unlink(missing_ok=True)
+    done, state, tallies = _resume(checkpoint, key, rng, last) or (0, sampler.start(rng, chains), None)
+    skip, saved = None, time.monotonic()
+    aim = f" of {plan.rounds}" if plan.rounds else f", until effective size {plan.effective_size}"
+    with Progress() as progress:
+        while done < last and skip is None:
+            draw = sampler.step(state, rng, done < burn_in)
+            done += 1
+            if done > burn_in and (done - burn_in) % plan.thin == 0:
+                tallies = tallies or Tallies.shaped_like(draw)
+                tallies.add(draw)
+                if plan.rounds is None and tallies.draws % tallies.batch_size == 0:
+                    skip = _enough(tallies, sampler.watched, plan.effective_size)
+            progress.show(f"{'Burn-in' if done <= burn_in else 'Sampling'}: round {done}{aim}")
+            if checkpoint is not None and skip is None and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                _save(checkpoint, key, rng, done, state, tallies)
+                saved = time.monotonic()
 
     assert tallies is not None
     if skip is None:
         skip = 0
         goal = plan.effective_size if plan.rounds is None else min(plan.effective_size, LEAST_EFFECTIVE_SIZE)
         if fault := _fault(tallies, skip, sampler.watched, goal):
+            if checkpoint is not None:
+                _save(checkpoint, key, rng, done, state, tallies)
             raise ConvergenceError(
                 f"the chains have not mixed after {done} rounds: {fault}. "
                 "Allow more rounds, fix the variances, or give them a firmer prior"
             )
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
     note = (
-        f"{chains} chain{'s' * (chains > 1)} of {done} rounds; the first "
+        f"{chains} {'chains' if chains > 1 else 'chain'} of {done} rounds; the first "
         f"{burn_in + skip * tallies.batch_size * plan.thin} were discarded as burn-in"
         + (f", and 1 in {plan.thin} of the rest was kept." if plan.thin > 1 else ".")
     )
-    return _posterior(tallies, skip, sampler.watched, note)
+    return _posterior(tallies, skip, sampler.watched, note, chains * (done - burn_in), state)
 
 
 def _enough(tallies: Tallies, watched: np.ndarray | slice, goal: int) -> int | None:
@@ -208,7 +217,9 @@ def _geweke(chain: np.ndarray) -> float:
     return float((parts[0].mean() - parts[1].mean()) / error) if error > 0 else np.nan
 
 
-def _posterior(tallies: Tallies, skip: int, watched: np.ndarray | slice, note: str) -> Posterior:
+def _posterior(
+    tallies: Tallies, skip: int, watched: np.ndarray | slice, note: str, draws: int, state: State
+) -> Posterior:
     traces, rows = tallies.traces(skip), []
     for name, trace in traces.items():
         if np.ptp(trace) > 0:
@@ -218,7 +229,9 @@ def _posterior(tallies: Tallies, skip: int, watched: np.ndarray | slice, note: s
     size, rhat = _pooled_mixing(tallies.moments(skip, watched))
     rows.append([EFFECTS, *[np.nan] * 5, size, rhat, np.nan])
     effects, table = tallies.moments(skip), pd.DataFrame(rows, columns=COLUMNS)
-    return Posterior(effects.mean, effects.sd, effects.mcse, traces, tallies.kept(skip), table, size, note)
+    return Posterior(
+        effects.mean, effects.sd, effects.mcse, traces, tallies.kept(skip), table, size, note, draws, state
+    )
 
 
 def _save(
@@ -230,13 +243,24 @@ def _save(
     save_arrays(path, {"key": key, "rng": json.dumps(rng.bit_generator.state), "done": done, **arrays})
 
 
+def refuse_foreign_checkpoint(path: Path) -> None:
+    """A sampler would overwrite a file of that name, and in the end delete it."""
+    try:
+        ours = "rng" in load_arrays(path, "rng")
+    except (ValueError, OSError, EOFError, TypeError, BadZipFile):
+        ours = False
+    if not ours:
+        raise InputError(f"{path} is not a sampler's checkpoint. Choose another folder, or move it away")
+
+
 def _resume(
-    path: Path | None, key: str, rng: np.random.Generator
+    path: Path | None, key: str, rng: np.random.Generator, last: int
 ) -> tuple[int, State, Tallies | None] | None:
     if path is None or not path.exists():
         return None
+    refuse_foreign_checkpoint(path)
     arrays = load_arrays(path)
-    if str(arrays.get("key")) != key:
+    if str(arrays["key"]) != key or arrays["done"] > last:
         return None
     rng.bit_generator.state = json.loads(str(arrays["rng"]))
     state, tallies = (
@@ -244,22 +268,3 @@ def _resume(
         for part in ("state.", "tallies.")
     )
     return int(arrays["done"]), state, Tallies(tallies) if tallies else None
-
-
-class _Progress:
-    """One line on a terminal, rewritten twice a second."""
-
-    def __init__(self, plan: Chains) -> None:
-        self.goal = f" of {plan.rounds}" if plan.rounds else f", until effective size {plan.effective_size}"
-        self.due = time.monotonic() + 0.5 if sys.stderr.isatty() else np.inf
-        self.width = 0
-
-    def show(self, done: int, burn_in: int) -> None:
-        if time.monotonic() >= self.due:
-            line = f"{'Burn-in' if done <= burn_in else 'Sampling'}: round {done}{self.goal}"
-            print(f"\r{line:{self.width}}", end="", file=sys.stderr, flush=True)
-            self.due, self.width = time.monotonic() + 0.5, len(line)
-
-    def clear(self) -> None:
-        if self.width:
-            print(f"\r{'':{self.width}}\r", end="", file=sys.stderr, flush=True)

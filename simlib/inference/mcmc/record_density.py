@@ -1,148 +1,79 @@
 """The exact log likelihood of the records and its gradient, for many chains at once."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
-from simlib.jit import fast_kernel, kernel
 from simlib.models.likelihood import Likelihood
-from simlib.numerics.product import column_dots
-
-# log Phi with its first three Taylor coefficients; between the knots the error is below 1e-11.
-_LOW, _HIGH, _PER_UNIT = -40.0, 9.0, 64
-
-
-def _probit_table() -> np.ndarray:
-    z = np.arange(_LOW * _PER_UNIT, _HIGH * _PER_UNIT + 1) / _PER_UNIT
-    mills = np.exp(-0.5 * z * z - log_ndtr(z)) / np.sqrt(2 * np.pi)
-    second = -mills * (z + mills)
-    return np.column_stack([log_ndtr(z), mills, second / 2, -(second * (z + 2 * mills) + mills) / 6])
-
-
-_TABLE = _probit_table()
+from simlib.models.parameters import Values
+from simlib.models.spec import RESIDUAL
+from simlib.numerics import blocks, normal_boxes
+from simlib.numerics.product import scale_rows
 
 
 class Density(NamedTuple):
-    """Per chain: the log likelihood and its gradient in the expected values, residuals and thresholds."""
+    """For each chain: the log likelihood, and its gradient in the expected values, parameters and nodes."""
 
     value: np.ndarray
     eta: np.ndarray
-    residuals: np.ndarray
-    thresholds: np.ndarray
+    values: Values
+    nodes: np.ndarray
 
 
-def residual_terms(likelihood: Likelihood, residual: np.ndarray) -> np.ndarray:
-    """The log SD of the main trait; with two traits also that of the other, the log SD of the main trait
-    given the other, and its regression on it. `residual` may have batch axes.
-    """
-    main, other = likelihood.main, likelihood.other
-    terms = [0.5 * np.log(residual[..., main, main])]
-    if other is not None:
-        slope = residual[..., 0, 1] / residual[..., other, other]
-        left = residual[..., main, main] - slope * residual[..., 0, 1]
-        terms += [0.5 * np.log(residual[..., other, other]), 0.5 * np.log(left), slope]
-    return np.stack(terms, axis=-1)
+def node_count(likelihood: Likelihood) -> int:
+    """A record has one further unknown for each of its liabilities but the last."""
+    return sum(len(pattern.rows) * max(len(pattern.categorical) - 1, 0) for pattern in likelihood.patterns)
 
 
-def record_density(
-    likelihood: Likelihood, eta: np.ndarray, residuals: np.ndarray, thresholds: np.ndarray
-) -> Density:
-    """`eta` is records by traits by chains; the `residual_terms` and the thresholds are by chains too."""
-    main, other, weights = likelihood.main, likelihood.other, likelihood.design.weights
-    out = Density(
-        np.zeros(eta.shape[2]), np.zeros_like(eta), np.zeros_like(residuals), np.zeros_like(thresholds)
-    )
-
-    def add_normal(rows: np.ndarray, y: np.ndarray, mean: np.ndarray, term: int) -> np.ndarray:
-        deviation = y[:, None] - mean
-        slope = weights[rows, None] * deviation * np.exp(-2 * residuals[term])
-        squares = column_dots(slope, deviation)
-        out.value[:] -= 0.5 * squares + len(y) * residuals[term]
-        out.residuals[term] += squares - len(y)
-        return slope
-
-    def add_main(chosen: np.ndarray | slice, mean: np.ndarray, term: int) -> np.ndarray:
-        if not likelihood.is_categorical:
-            return add_normal(likelihood.recorded[chosen], likelihood.y[chosen], mean, term)
-        precision, slope = np.exp(-residuals[term]), np.empty_like(mean)
-        totals = (out.value, out.residuals[term], out.thresholds)
-        _probit(
-            likelihood.category[chosen],
-            np.ascontiguousarray(mean),
-            thresholds,
-            precision,
-            _TABLE,
-            slope,
-            *totals,
-        )
-        return slope
-
-    if other is None:
-        n = len(likelihood.y)
-        out.eta[:n, 0] = add_main(slice(None), eta[:n, 0], 0)
-        return out
-    known = np.flatnonzero(~np.isnan(likelihood.y_other))
-    out.eta[known, other] = add_normal(known, likelihood.y_other[known], eta[known, other], 1)
-    alone, paired = likelihood.recorded[~likelihood.paired], likelihood.recorded[likelihood.paired]
-    out.eta[alone, main] = add_main(~likelihood.paired, eta[alone, main], 0)
-    deviation = likelihood.y_other[paired, None] - eta[paired, other]
-    out.eta[paired, main] = slope = add_main(
-        likelihood.paired, eta[paired, main] + residuals[3] * deviation, 2
-    )
-    out.eta[paired, other] -= residuals[3] * slope
-    out.residuals[3] += column_dots(slope, deviation)
+def record_density(likelihood: Likelihood, eta: np.ndarray, values: Values, nodes: np.ndarray) -> Density:
+    """`eta` is records by traits by chains, `nodes` is by chains too, and the values have one for each."""
+    residual, (_, traits, chains), used = values.covariances[RESIDUAL], eta.shape, 0
+    gradient = Values({RESIDUAL: np.zeros(residual.shape)}, np.zeros(values.edges.shape))
+    out = Density(np.zeros(chains), np.zeros(eta.shape), gradient, np.empty(nodes.shape))
+    for pattern in likelihood.patterns:
+        linear, categorical, count = pattern.linear, pattern.categorical, len(pattern.rows)
+        in_linear, in_categorical = (_cells(pattern.rows, own) for own in (linear, categorical))
+        precision, regression, left = pattern.given_linear(residual)
+        to_linear = np.eye(traits)[linear]
+        if len(linear):
+            deviation = pattern.y[..., None] - eta[in_linear]
+            slope = scale_rows(np.moveaxis(precision, 0, -1), deviation)
+            slope *= likelihood.design.weights[pattern.rows, None, None]
+            squares = np.einsum("iac,ibc->cab", slope, deviation)
+            out.value[:] += (
+                count * blocks.log_determinant(precision) - np.trace(squares, axis1=1, axis2=2)
+            ) / 2
+            gradient.covariances[RESIDUAL] += (
+                to_linear.T @ (squares @ precision - count * precision) @ to_linear / 2
+            )
+            out.eta[in_linear] = slope
+        if len(categorical):
+            mean, root = eta[in_categorical], blocks.cholesky(left)
+            if len(linear):
+                mean = mean + scale_rows(np.moveaxis(regression, 0, -1), deviation)
+            own = slice(used, used := used + count * (len(categorical) - 1))
+            found, in_nodes = normal_boxes.at_nodes(
+                pattern.category,
+                mean,
+                root,
+                values.edges[:, categorical],
+                nodes[own].reshape(count, -1, chains),
+            )
+            out.value[:] += found.value
+            out.eta[in_categorical], out.nodes[own] = found.mean, in_nodes.reshape(-1, chains)
+            gradient.edges[:, categorical] += found.edges
+            mapping = np.eye(traits)[categorical] - regression @ to_linear
+            gradient.covariances[RESIDUAL] += mapping.mT @ blocks.slope_in_matrix(root, found.root) @ mapping
+            if len(linear):
+                out.eta[in_linear] -= scale_rows(regression.T, found.mean)
+                in_regression = np.einsum("iac,ibc->cab", found.mean, deviation)
+                gradient.covariances[RESIDUAL] += mapping.mT @ in_regression @ precision @ to_linear
     return out
 
 
-@fast_kernel
-def _log_phi(z: float, table: np.ndarray) -> tuple[float, float]:
-    """log Phi and its slope. Past the table, where no chain stays, the last polynomial goes on."""
-    knot = np.uint64((min(_HIGH, z if z > _LOW else _LOW) - _LOW) * _PER_UNIT + 0.5)
-    d = z - (knot / _PER_UNIT + _LOW)
-    a, b, c = table[knot, 1], table[knot, 2], table[knot, 3]
-    return table[knot, 0] + d * (a + d * (b + d * c)), a + d * (2 * b + 3 * d * c)
-
-
-@kernel
-def _probit(
-    category: np.ndarray,
-    mean: np.ndarray,
-    thresholds: np.ndarray,
-    precision: np.ndarray,
-    table: np.ndarray,
-    slope: np.ndarray,
-    value: np.ndarray,
-    log_sd_slope: np.ndarray,
-    threshold_slope: np.ndarray,
-) -> None:
-    top = len(thresholds)
-    for i in range(len(category)):
-        k = category[i]
-        if k == 0 or k == top:
-            sign, edge = (-1.0, 0) if k == 0 else (1.0, top - 1)
-            for c in range(mean.shape[1]):
-                z = sign * (mean[i, c] - thresholds[edge, c]) * precision[c]
-                log_p, mills = _log_phi(z, table)
-                value[c] += log_p
-                log_sd_slope[c] -= mills * z
-                slope[i, c] = pull = sign * mills * precision[c]
-                threshold_slope[edge, c] -= pull
-            continue
-        for c in range(mean.shape[1]):
-            low, high = (
-                (thresholds[k - 1, c] - mean[i, c]) * precision[c],
-                (thresholds[k, c] - mean[i, c]) * precision[c],
-            )
-            mirrored = low + high > 0
-            log_near, near = _log_phi(-low if mirrored else high, table)
-            log_far, far = _log_phi(-high if mirrored else low, table)
-            left = -math.expm1(log_far - log_near)
-            near, far = near / left, far * (1 - left) / left
-            at_low, at_high = (near, far) if mirrored else (far, near)
-            value[c] += log_near + math.log(left)
-            log_sd_slope[c] += at_low * low - at_high * high
-            slope[i, c] = (at_low - at_high) * precision[c]
-            threshold_slope[k - 1, c] -= at_low * precision[c]
-            threshold_slope[k, c] += at_high * precision[c]
+def _cells(rows: np.ndarray, traits: np.ndarray) -> tuple:
+    """An index of these rows and traits: slices where they are unbroken, since those copy nothing."""
+    if len(traits) and traits[-1] - traits[0] == len(traits) - 1:
+        unbroken = rows[-1] - rows[0] == len(rows) - 1
+        return slice(rows[0], rows[-1] + 1) if unbroken else rows, slice(traits[0], traits[-1] + 1)
+    return np.ix_(rows, traits)

@@ -5,26 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from simlib.inference.mcmc.chains import Posterior
-from simlib.models.fitted import Fit
-from simlib.models.parameters import Parameters
-from simlib.models.tables import Quantity, quantities
+from simlib.models.fitted import Fit, Interval
+from simlib.models.quantities import Quantity
+
+_LAST_DRAWS = 0.015  # an HPD interval that leaves no more than this share beyond it may end at a bound
 
 
 def sampled_variances(
-    posterior: Posterior, parameters: Parameters
-) -> tuple[np.ndarray, dict[Quantity, tuple[float, float, float]]]:
-    """The mean covariance matrices; and the mean and HPD limits of each quantity that was traced."""
-    start, intervals = parameters.values(parameters.start), {}
-    limits = posterior.diagnostics.set_index("parameter")[["hpd_lower", "hpd_upper"]]
-    for quantity in quantities(parameters, start):
-        if quantity.name in posterior.traces:
-            lower, upper = limits.reindex([quantity.name]).to_numpy(float)[0]
-            intervals[quantity] = (float(posterior.traces[quantity.name].mean()), lower, upper)
-    means = {quantity[:2]: interval[0] for quantity, interval in intervals.items()}
-    names, covariances = [trait.name for trait in parameters.model.traits], np.empty_like(start.covariances)
-    for k, component in enumerate(parameters.components):
-        covariances[k] = means.get((":".join(names), f"{component}_covariance"), 0)
-        np.fill_diagonal(covariances[k], [means[name, component] for name in names])
+    posterior: Posterior, quantities: list[Quantity], profiles: list[Interval] | None = None
+) -> tuple[dict[str, np.ndarray], list[tuple[Quantity, Interval]]]:
+    """The mean covariance matrices; and each quantity's mean, HPD limits and SD.
+
+    No draw lies on a bound. So `profiles`, EP's intervals, say where an interval may reach one.
+    """
+    covariances = {q.block.name: np.empty(q.block.is_free.shape) for q in quantities}
+    spreads, intervals = posterior.diagnostics.set_index("parameter")[["hpd_lower", "hpd_upper", "sd"]], []
+    for k, quantity in enumerate(quantities):
+        trace = posterior.traces[quantity.name]
+        interval = Interval(float(trace.mean()), *spreads.reindex([quantity.name]).to_numpy(float)[0])
+        if profiles:
+            known = profiles[k]
+            if known.lower in (-np.inf, -1, 0) and np.mean(trace < interval.lower) < _LAST_DRAWS:
+                interval = interval._replace(lower=known.lower)
+            if known.upper in (1, np.inf) and np.mean(trace > interval.upper) < _LAST_DRAWS:
+                interval = interval._replace(upper=known.upper)
+            interval = interval._replace(status=known.status)
+        intervals.append((quantity, interval))
+        if quantity.kind in ("variance", "covariance"):
+            matrix = covariances[quantity.block.name]
+            matrix[quantity.entry] = matrix[quantity.entry[::-1]] = interval.estimate
     return covariances, intervals
 
 

@@ -1,6 +1,7 @@
 """The exact joint posterior of effects and variances, in coordinates where it is nearly standard normal.
 
 EP chooses the coordinates, so it decides how fast a sampler mixes but not what it samples.
+Equation 17 of docs/derivations.md has the map.
 
 Each term is written as S xi, where xi keeps the prior of EP's estimate and S depends on the variances.
 Then xi = m + inv(L') x for EP's mean m and factor L, and x = J g + stretch(B g) * z. Here g is the
@@ -8,18 +9,24 @@ change in the free parameters, levelled off far from the estimate, and J and B f
 the factor's diagonal move with them. The map from z is triangular, so its Jacobian is exact.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from simlib.inference.ep import Propagation
-from simlib.inference.mcmc.record_density import record_density, residual_terms
-from simlib.inference.solvers.direct import ExactPosterior
+from simlib.inference.ep import Approximation, propagate
+from simlib.inference.mcmc.record_density import node_count, record_density
+from simlib.inference.mcmc.unbounded import Unbounded
+from simlib.inference.variances.search import Precision
+from simlib.inference.variances.surface import Surface, positive
 from simlib.jit import fast_kernel
-from simlib.models.parameters import derivative
+from simlib.models.parameters import Values
+from simlib.numerics.blocks import cholesky
 from simlib.numerics.product import column_dots, times
 
 _REACH = 1.5  # g levels off at this change in a log variance
+_NEIGHBOUR = 0.02, 0.2  # the least and the most by which a neighbour's coordinate differs
+_DIFFERENCE = 1e-5
 
 
 class Point(NamedTuple):
@@ -32,108 +39,153 @@ class Point(NamedTuple):
 
 
 class WhitenedPosterior:
-    """See the module. z is equations by chains, and `free` is free parameters by chains."""
+    """See the module. Both z and `free`, the parameters on their `Unbounded` scale, are by chains.
 
-    def __init__(self, ep: Propagation) -> None:
-        self.design, self.parameters, self.likelihood = ep.design, ep.parameters, ep.likelihood
-        self.equations, self.centre, values = ep.equations, ep.free, ep.values
-        self._unroot = np.linalg.inv(_upper_root(values.covariances[:-1]))
-        diagonals = [
-            self.equations.factor(
-                ep.likelihood.observations(near.values, near.sites), near.values.covariances
-            ).log_diagonal()
-            for near in ep.neighbours
-        ]
-        observations = ep.likelihood.observations(values, ep.sites)
-        reference = ExactPosterior(self.equations, observations, values.covariances)
+    z has one row for each equation, and then the records' nodes.
+
+    Attributes
+    ----------
+    centre, information
+        EP's estimate of `free`, and its precision.
+    """
+
+    def __init__(self, surface: Surface, found: Approximation, covariance: np.ndarray) -> None:
+        """`covariance` is that of the estimate that `found` is at."""
+        solver, priors = surface.solver, surface.priors
+        self.parameters, self.likelihood, self.equations = (
+            surface.parameters,
+            solver.likelihood,
+            solver.equations,
+        )
+        self.design, self.scale = self.likelihood.design, Unbounded(self.parameters)
+        self._prior = priors.given + priors.default + surface.flat_effects
+        self.centre, self.size = self.scale.of(found.free), self.design.size + node_count(self.likelihood)
+        inverse = np.linalg.inv(_derivative(lambda free: self.scale.natural(free)[0], self.centre).T)
+        self.information = np.linalg.inv(positive(inverse @ covariance @ inverse.T))
+        self._unroot = {
+            name: np.linalg.inv(_upper_root(m)) for name, m in found.posterior.covariances.items()
+        }
+
+        # Only what is needed of each neighbour is kept, since a factor can be very large.
+        steps, means, diagonals = np.clip(np.diag(self.information) ** -0.5, *_NEIGHBOUR), [], []
+        for k in range(len(steps)):
+            while np.isnan((nearby := self.scale.natural(self.centre + steps[k] * np.eye(len(steps))[k]))[1]):
+                steps[k] *= -0.7
+            near = propagate(solver, self.parameters, nearby[0], Precision.of(solver).tolerance, found)
+            scales, posterior = self._scales(near.values), near.posterior
+            own = self.design.scale_terms(
+                {n: np.diag(np.diag(m)) for n, m in scales.items()}, np.ones((self.design.size, 1))
+            )
+            means.append(
+                self.design.scale_terms(
+                    {n: np.linalg.inv(m) for n, m in scales.items()}, posterior.mean[:, None]
+                )
+            )
+            factor = posterior.exact().factor
+            diagonals.append(factor.log_diagonal() + np.log(own[factor.order, 0]))
+        reference = found.posterior.exact()
         self.factor, self.mean = reference.factor, reference.mean[:, None]
-        self.shifts, self.stretches = np.zeros((2, len(self.centre), len(self.mean)))
-        for k, (near, diagonal) in enumerate(zip(ep.neighbours, diagonals, strict=True)):
-            scales = self._scales(near.values.covariances)
-            xi = self.design.scale_terms(np.linalg.inv(scales), near.mean[:, None])
-            self.shifts[k] = self.factor.uncolour(xi - ep.posterior.mean[:, None])[:, 0] / near.step
-            own = self.design.scale_terms(scales * np.eye(self.design.traits), np.ones_like(xi))[
-                self.factor.order, 0
-            ]
-            self.stretches[k] = (self.factor.log_diagonal() - diagonal - np.log(own)) / near.step
+        self.shifts, self.stretches = np.zeros((2, len(steps), self.design.size))
+        for k, (step, mean, diagonal) in enumerate(zip(steps, means, diagonals, strict=True)):
+            self.shifts[k] = self.factor.uncolour(mean - found.posterior.mean[:, None])[:, 0] / step
+            self.stretches[k] = (self.factor.log_diagonal() - diagonal) / step
 
         # The records' sites, which the exact likelihood replaces. Rows after them are part of the prior.
+        observations = reference.observations
         real = np.arange(len(observations.whitened))[:, None] < self.design.y.size
         self._site_precision = observations.precision.multiply(real).tocsr()
         self._site_pull = (observations.root @ observations.whitened)[:, None] * real
 
+    def values(self, free: np.ndarray) -> Values:
+        """One for each chain."""
+        return self.parameters.values(self.scale.natural(free.T)[0])
+
     def at(self, z: np.ndarray, free: np.ndarray, value: bool = True) -> Point:
         """The density. Without `value`, only the gradients are right."""
         design, equations, chains, moving = self.design, self.equations, z.shape[1], len(free) > 0
-        terms, t = len(design.terms), design.traits
-        sizes = np.cumsum([terms * t * t, 3 * t - 2, max(len(self.likelihood.categories) - 1, 1), len(free)])
-        scales, residuals, thresholds, g, log_prior = np.split(self._derived(free.T).T.copy(), sizes)
-        scales = scales.reshape(terms, t, t, chains)
-        x, total = z, log_prior[0]
+        (z, nodes), values = np.split(z, [design.size]), self.values(free)
+        x, total = z, np.zeros(chains)
         if moving:
+            g = _REACH * np.tanh((free - self.centre[:, None]) / _REACH)
+            scales = {name: np.moveaxis(matrix, 0, -1) for name, matrix in self._scales(values).items()}
             s, x = np.dot(self.stretches.T, g), np.dot(self.shifts.T, g)
             _place(z.ravel(), s.ravel(), x.ravel())
             if value:
-                total = total + _log_stretches(s) + 0.5 * (column_dots(z, z) - column_dots(x, x))
+                total = (
+                    self._derived(free.T)[:, -1]
+                    + _log_stretches(s)
+                    + (column_dots(z, z) - column_dots(x, x)) / 2
+                )
         xi = self.factor.colour(x.copy())
         xi += self.mean
         theta = design.scale_terms(scales, xi) if moving else xi
         eta = times(equations.w, theta)
-        density = record_density(self.likelihood, eta.reshape(-1, t, chains), residuals, thresholds)
+        density = record_density(self.likelihood, eta.reshape(-1, design.traits, chains), values, nodes)
         site_eta = times(equations.w, xi) if moving else eta
         site_slope = times(self._site_precision, site_eta, add_to=np.repeat(-self._site_pull, chains, axis=1))
-        total = total + density.value
+        total += density.value
         if value:
-            total += 0.5 * (column_dots(site_eta, site_slope) - self._site_pull[:, 0] @ site_eta)
+            total += (column_dots(site_eta, site_slope) - self._site_pull[:, 0] @ site_eta) / 2
         if not moving:
             site_slope += density.eta.reshape(-1, chains)
-            return Point(total, self.factor.whiten(times(equations.wt, site_slope)), free, theta)
+            return Point(
+                total,
+                _stacked(self.factor.whiten(times(equations.wt, site_slope)), density.nodes),
+                free,
+                theta,
+            )
 
         theta_slope = times(equations.wt, density.eta.reshape(-1, chains))
-        xi_slope = times(
-            equations.wt, site_slope, add_to=design.scale_terms(scales.swapaxes(1, 2), theta_slope)
+        through_scales = design.scale_terms(
+            {name: m.swapaxes(0, 1) for name, m in scales.items()}, theta_slope
         )
-        z_slope = self.factor.whiten(xi_slope)
+        z_slope = self.factor.whiten(times(equations.wt, site_slope, add_to=through_scales))
         _pull_back(z.ravel(), s.ravel(), x.ravel(), z_slope.ravel())
-        g_slope = self.shifts @ x + self.stretches @ s
-        theta_slope, xi = theta_slope.reshape(-1, t, chains), xi.reshape(-1, t, chains)
-        scale_slope = [
-            np.einsum("iac,ibc->abc", theta_slope[term.nodes], xi[term.nodes]) for term in design.terms
-        ]
         slopes = [
-            np.reshape(scale_slope, (-1, chains)),
-            density.residuals,
-            density.thresholds,
-            g_slope,
+            *(
+                np.einsum("iac,ibc->abc", t.by_level(theta_slope), t.by_level(xi)).reshape(-1, chains)
+                for t in design.terms
+            ),
+            self.parameters.score(density.values).T,
             np.ones(chains),
         ]
-        free_slope = np.einsum("kcj,jc->kc", derivative(self._derived, free.T), np.vstack(slopes))
-        return Point(total, z_slope, free_slope, theta)
+        free_slope = np.einsum("kcj,jc->kc", _derivative(self._derived, free.T), np.vstack(slopes))
+        free_slope += (self.shifts @ x + self.stretches @ s) * (1 - (g / _REACH) ** 2)
+        return Point(total, _stacked(z_slope, density.nodes), free_slope, theta)
 
-    def _scales(self, covariances: np.ndarray) -> np.ndarray:
-        return _upper_root(covariances[..., :-1, :, :]) @ self._unroot
+    def _scales(self, values: Values) -> dict[str, np.ndarray]:
+        return {
+            t.name: _upper_root(values.covariances[t.name]) @ self._unroot[t.name] for t in self.design.terms
+        }
 
     def _derived(self, free: np.ndarray) -> np.ndarray:
-        """All that depends on the free parameters alone, side by side on the last axis."""
-        values = self.parameters.values(free)
-        parts = [
-            self._scales(values.covariances).reshape(*free.shape[:-1], -1),
-            residual_terms(self.likelihood, values.covariances[..., -1, :, :]),
-            values.thresholds,
-            _REACH * np.tanh((free - self.centre) / _REACH),
-            self.parameters.log_prior(values)[..., None],
+        """All that depends on the parameters alone, side by side: the scales, themselves, and their prior."""
+        natural, log_jacobian = self.scale.natural(free)
+        # A difference may step over a bound that held entries set. Its NaN then rejects the trajectory.
+        inside = np.where(np.isnan(log_jacobian)[..., None], self.parameters.start, natural)
+        scales = [
+            m.reshape(*free.shape[:-1], -1) for m in self._scales(self.parameters.values(inside)).values()
         ]
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(
+            [*scales, natural, (self._prior.value(inside) + log_jacobian)[..., None]], axis=-1
+        )
+
+
+def _stacked(effects: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    return np.vstack([effects, nodes]) if len(nodes) else effects
+
+
+def _derivative(function: Callable[[np.ndarray], np.ndarray], free: np.ndarray) -> np.ndarray:
+    """Central differences of a cheap function that takes batches. The first axis is the parameter."""
+    size = free.shape[-1]
+    shifts = (_DIFFERENCE * np.eye(size)).reshape(size, *[1] * (free.ndim - 1), size)
+    above, below = function(np.stack([free + shifts, free - shifts]))
+    return (above - below) / (2 * _DIFFERENCE)
 
 
 def _upper_root(covariances: np.ndarray) -> np.ndarray:
-    """U with U U' = the covariance. Upper, because the factor eliminates a level's first trait first."""
-    if covariances.shape[-1] == 1:
-        return np.sqrt(covariances)
-    root = np.zeros_like(covariances)
-    root[..., :, 1] = covariances[..., :, 1] / np.sqrt(covariances[..., 1:, 1])
-    root[..., 0, 0] = np.sqrt(covariances[..., 0, 0] - root[..., 0, 1] ** 2)
-    return root
+    """U with U U' = the covariance. Upper, because the factor eliminates a level's first column first."""
+    return cholesky(covariances[..., ::-1, ::-1])[..., ::-1, ::-1]
 
 
 @fast_kernel

@@ -1,4 +1,4 @@
-"""The mixed-model equations, and their exact solution by a Cholesky factor."""
+"""The mixed-model equations (equation 2 of docs/derivations.md), and their solution by a Cholesky factor."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,139 +7,211 @@ import numpy as np
 import scipy.sparse as sp
 
 from simlib.genetics.single_step import SingleStep
-from simlib.models.design import Design, incidence
-from simlib.models.likelihood import Observations
-from simlib.numerics import memory, product
+from simlib.models.coding import incidence
+from simlib.models.likelihood import Likelihood, Observations
+from simlib.models.terms import Term
+from simlib.numerics import blocks, memory
 from simlib.numerics.factor import LARGE_TAIL, DenseBlock, Factor, SelectedInverse
-from simlib.numerics.ordering import eliminate
+from simlib.numerics.ordering import Elimination, eliminate
+from simlib.numerics.product import times
+from simlib.numerics.simd import LANES
+
+_CHECKED_TAIL = 2000  # a smaller dense tail takes too little memory to ask for
 
 
 class Marginals(NamedTuple):
-    """The second moments of a Gaussian posterior that EP and the variances' score need.
+    """The second moments of a Gaussian posterior that EP and the score need.
 
-    `covariance` is that of each record's expected value (records, traits, traits), and `leverage` is the
-    record's precision times it. `traces` sums, for each term, the part of the leverage that is the term's.
+    `covariance` is that of each record's expected values (records, traits, traits), and `leverage` is the
+    record's precision times it. `traces` holds each term's matrix of equation 8.
     """
 
     covariance: np.ndarray
     leverage: np.ndarray
-    traces: np.ndarray
+    traces: dict[str, np.ndarray]
+
+
+class Response(NamedTuple):
+    """For some columns of records: their weighted residuals, and the solutions of the equations."""
+
+    pull: np.ndarray
+    theta: np.ndarray
 
 
 class Equations:
-    """What stays the same from one solution to the next. Equation level * traits + trait is one unknown.
+    """What stays the same from one solution to the next.
 
     With `genomic`, the genotyped animals form a dense block; without it, the pedigree alone relates them.
     """
 
-    def __init__(self, design: Design, alike: sp.csr_array, genomic: SingleStep | None = None) -> None:
-        self.design, self.genomic, t = design, genomic, design.traits
-        unrelated = np.full(alike.shape[0], -1)
-        blocks = [sp.vstack([design.fixed.matrix, alike])]
-        blocks += [incidence(np.append(term.codes, unrelated), len(term.levels)) for term in design.terms]
-        by_level = sp.hstack(blocks, format="csr")
-        self.fixed_equations = design.estimable.size
-        active = np.append(design.estimable.ravel(), np.ones(design.levels * t - self.fixed_equations))
-        self.active = active[:, None]
-        self.w = sp.csr_array(sp.kron(by_level, sp.eye_array(t), format="csr") @ sp.diags_array(active))
-        self.wt = self.w.T.tocsr()
+    def __init__(self, likelihood: Likelihood, genomic: SingleStep | None = None) -> None:
+        self.design, self.genomic = likelihood.design, genomic
+        self.w, self.wt = likelihood.w, likelihood.w.T.tocsr()
+        design, fixed = self.design, sp.csr_array((self.design.fixed_size,) * 2)
 
         # The prior precision is a fixed pattern, whose elements are scaled by the inverse covariances.
-        inverses = [design.pedigree.inverse, *(sp.eye_array(len(term.levels)) for term in design.terms[1:])]
-        structure = sp.block_diag([sp.csr_array((len(design.estimable),) * 2), *inverses], format="csr")
-        set_to_zero = sp.diags_array(1 - active, format="csr")  # the fixed effects that cannot be estimated
-        self._prior = sp.csr_array(sp.kron(structure, np.ones((t, t)), format="csr") + set_to_zero)
-        rows = np.repeat(np.arange(design.levels * t), np.diff(self._prior.indptr))
-        term = np.searchsorted([term.offset * t for term in design.terms], rows, side="right") - 1
-        self._prior_element = np.where(term < 0, -1, (term * t + rows % t) * t + self._prior.indices % t)
-
-        last = np.zeros(design.levels, bool)
-        if genomic:
-            last[design.terms[0].offset + genomic.genotyped] = True
-        graph = abs(by_level).T @ abs(by_level) + abs(structure)
-        self.elimination = eliminate(graph, last, t)
-        if self.elimination.dense - t * last.sum() > LARGE_TAIL and len(design.terms) > 1:
-            # Where two large factors are crossed, taking one of them whole can beat minimum degree.
-            largest = max(design.terms[1:], key=lambda term: len(term.levels))
-            other = eliminate(graph, last, t, np.arange(design.levels)[largest.nodes])
-            self.elimination = min(self.elimination, other, key=lambda elimination: elimination.dense)
+        patterns, elements, first = [], [], 0
+        for term in design.terms:
+            pattern = sp.kron(self._inverse_relationships(term), np.ones((term.width,) * 2), format="csr")
+            rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
+            patterns.append(pattern)
+            elements.append(first + rows % term.width * term.width + pattern.indices % term.width)
+            first += term.width**2
+        self._prior, self._prior_element = _stacked([fixed, *patterns]), np.concatenate(elements)
+        self.elimination = self._eliminate()
         self.dense = self.elimination.dense
 
-    def factor(self, observations: Observations, covariances: np.ndarray) -> Factor:
-        """The factor of W' T W plus the prior precision."""
-        precisions = np.linalg.inv(covariances[: len(self.design.terms)])
+    def factor(
+        self, observations: Observations, covariances: dict[str, np.ndarray]
+    ) -> tuple[Factor, sp.csr_array]:
+        """The factor of W' T W plus the prior precision, and W' T W."""
+        precisions = {term.name: np.linalg.inv(covariances[term.name]) for term in self.design.terms}
         prior = self._prior.copy()
-        prior.data *= np.append(precisions, 1)[self._prior_element]
-        if self.dense > 2000:
+        prior.data *= np.concatenate([matrix.ravel() for matrix in precisions.values()])[self._prior_element]
+        if self.dense > _CHECKED_TAIL:
             memory.require(16 * self.dense**2, f"a dense factor of {self.dense:,} equations")
-        block = None
+        block, genetic = None, self.design.genetic
         if self.genomic:
-            first = (self.design.terms[0].offset + self.genomic.genotyped) * self.design.traits
-            block = DenseBlock(first, self.genomic.inverse_change, precisions[0])
-        matrix = self.wt @ (observations.precision @ self.w) + prior
-        return Factor(matrix, self.elimination, block)
+            first = genetic.equations_of(0)[self.genomic.genotyped]
+            block = DenseBlock(first, self.genomic.inverse_change, precisions[genetic.name])
+        cross = self.wt @ (observations.precision @ self.w)
+        return Factor(cross + prior, self.elimination, block), cross
 
     @cached_property
-    def parts(self) -> list[sp.csr_array]:
-        """W with the columns of the fixed effects alone, and then of each term alone."""
-        t, size = self.design.traits, self.w.shape[1]
-        edges = [0, *(term.nodes.stop * t for term in self.design.terms)]
-        edges.insert(1, self.fixed_equations)
-        column = np.arange(size)
-        masks = [(edges[k] <= column) & (column < edges[k + 1]) for k in range(len(edges) - 1)]
-        return [sp.csr_array(self.w @ sp.diags_array(mask.astype(float))) for mask in masks]
+    def by_trait(self) -> list[sp.csr_array]:
+        """W's rows of each trait."""
+        return [self.w[a :: self.design.traits] for a in range(self.design.traits)]
 
-    @cached_property
-    def by_trait(self) -> list[list[sp.csr_array]]:
-        """The rows of each trait, for W and then for each of its parts."""
-        t = self.design.traits
-        return [[matrix[a::t] for a in range(t)] for matrix in (self.w, *self.parts)]
+    def log_prior_determinant(self, covariances: dict[str, np.ndarray]) -> float:
+        """Of the covariance matrix of all random effects."""
+        design = self.design
+        total = design.genetic.width * (self.genomic or design.pedigree).log_determinant
+        return total + sum(
+            len(term.levels) * np.linalg.slogdet(covariances[term.name])[1] for term in design.terms
+        )
+
+    def _inverse_relationships(self, term: Term) -> sp.csr_array:
+        return (
+            self.design.pedigree.inverse
+            if term.kind == "genetic"
+            else sp.eye_array(len(term.levels), format="csr")
+        )
+
+    def _eliminate(self) -> Elimination:
+        """A level's columns stay together, as one node of the graph."""
+        design, fixed = self.design, self.design.fixed_size
+        widths = np.concatenate(
+            [np.ones(fixed, int), *(np.full(len(t.levels), t.width) for t in design.terms)]
+        )
+        node = np.repeat(np.arange(len(widths)), widths)
+        record = np.repeat(np.arange(self.w.shape[0]) // design.traits, np.diff(self.w.indptr))
+        shape = (self.w.shape[0] // design.traits, len(widths))
+        links = sp.csr_array((np.ones(len(record), bool), (record, node[self.w.indices])), shape)
+        related = _stacked([sp.csr_array((fixed, fixed)), *map(self._inverse_relationships, design.terms)])
+        graph, last = links.T @ links + related.astype(bool), np.zeros(len(widths), bool)
+        if self.genomic:
+            last[node[design.genetic.equations_of(0)[self.genomic.genotyped]]] = True
+        best = eliminate(graph, last, widths)
+        others = [term for term in design.terms if term.kind != "genetic"]
+        if best.dense - widths[last].sum() > LARGE_TAIL and others:
+            # Where two large factors are crossed, taking one of them whole can beat minimum degree.
+            largest = max(others, key=lambda term: len(term.levels))
+            other = eliminate(graph, last, widths, node[largest.equations_of(0)])
+            best = min(best, other, key=lambda elimination: elimination.dense)
+        return best
 
 
 class ExactPosterior:
     """The Gaussian posterior of all effects, at given sites and covariances."""
 
-    def __init__(self, equations: Equations, observations: Observations, covariances: np.ndarray) -> None:
+    is_solved = True
+
+    def __init__(
+        self, equations: Equations, observations: Observations, covariances: dict[str, np.ndarray]
+    ) -> None:
         self.equations, self.observations, self.covariances = equations, observations, covariances
-        self.factor = equations.factor(observations, covariances)
+        self.factor, self._cross = equations.factor(observations, covariances)
+
+    @property
+    def anchor(self) -> "ExactPosterior":
+        """The exact posterior that is nearest to this one."""
+        return self
+
+    def exact(self) -> "ExactPosterior":
+        """A factor at these very sites and covariances."""
+        return self
 
     def solve(self, weighted: np.ndarray) -> np.ndarray:
         """Solutions for columns of T times the records."""
-        return self.factor.solve(product.times(self.equations.wt, weighted))
+        return self.factor.solve(times(self.equations.wt, weighted))
+
+    def respond(self, records: np.ndarray) -> Response:
+        """What the equations make of other columns of records."""
+        theta = self.solve(times(self.observations.precision, records))
+        return Response(times(self.observations.precision, records - times(self.equations.w, theta)), theta)
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """One value per equation."""
+        """One value for each equation."""
         return self.solve((self.observations.root @ self.observations.whitened)[:, None])[:, 0]
 
-    @property
-    def variances(self) -> np.ndarray:
-        """Levels by traits."""
-        return self._second_moments[0]
+    @cached_property
+    def pull(self) -> np.ndarray:
+        """The records' weighted residuals."""
+        return self.observations.pull(self.equations.w @ self.mean)
 
     @property
-    def marginals(self) -> Marginals:
-        """By selected inversion."""
-        return self._second_moments[1]
+    def state(self) -> Response:
+        """The response to the records themselves."""
+        return Response(self.pull, self.mean)
 
-    def covariance_times(self, x: np.ndarray) -> np.ndarray:
-        """The posterior covariance times columns of weights on the equations."""
-        return self.factor.solve(x * self.equations.active)
+    @property
+    def score_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted residuals and the mean, whose product is the first part of equation 8."""
+        return self.pull, self.mean
 
-    def errors(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Draws about the mean, equations by draws."""
-        return (
-            self.factor.colour(rng.standard_normal((len(self.factor.order), count))) * self.equations.active
-        )
+    @property
+    def log_determinant(self) -> float:
+        """Of the equations, times that of the random effects' covariance."""
+        return 2 * self.factor.log_diagonal().sum() + self.equations.log_prior_determinant(self.covariances)
+
+    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.0) -> np.ndarray:
+        """Draws about the mean, equations by draws. They are exact, whatever the tolerance."""
+        return self.factor.colour(rng.standard_normal((len(self.factor.order), count)))
+
+    def variances(self, rows: sp.csr_array, shared: np.ndarray) -> np.ndarray:
+        """Of linear functions of the effects. Each draws on one level, and on any `shared` equations."""
+        own = sp.csr_array(rows @ sp.diags_array(1.0 * ~shared))
+        variances, rest = self._inverse.between(own, own), (rows - own).tocsc()
+        used = np.flatnonzero(np.diff(rest.indptr))
+        for columns in np.split(used, range(LANES, len(used), LANES)) if len(used) else ():
+            covariance = self.factor.solve(incidence(columns, len(shared)).T.toarray())
+            variances += (rest[:, columns] * times(rows + own, covariance)).sum(axis=1)
+        return np.maximum(variances, 0)
 
     @cached_property
-    def _second_moments(self) -> tuple[np.ndarray, Marginals]:
-        inverse, blocks = SelectedInverse(self.factor), self.observations.blocks
-        whole, *parts = self.equations.by_trait
-        shared = np.array(
-            [[[inverse.between(left, right) for right in part] for left in whole] for part in parts]
-        )
-        covariance = shared.sum(axis=0).transpose(2, 0, 1)
-        leverage = np.einsum("iac,icb->iab", blocks, covariance)
-        marginals = Marginals(covariance, leverage, np.einsum("iac,kcbi->kab", blocks, shared[1:]))
-        return (inverse.diagonal[:, None] * self.equations.active).reshape(-1, len(whole)), marginals
+    def marginals(self) -> Marginals:
+        """By selected inversion."""
+        design, by_trait, between = self.equations.design, self.equations.by_trait, self._inverse.between
+        covariance = np.empty(self.observations.roots.shape)
+        for a, b in zip(*np.triu_indices(design.traits), strict=True):
+            covariance[:, a, b] = covariance[:, b, a] = between(by_trait[a], by_trait[b])
+        traces = {
+            term.name: self._inverse.block_trace(self._cross, term.equations, term.width)
+            for term in design.terms
+        }
+        return Marginals(covariance, blocks.product(self.observations.blocks, covariance), traces)
+
+    @cached_property
+    def _inverse(self) -> SelectedInverse:
+        return SelectedInverse(self.factor)
+
+
+def _stacked(matrices: list[sp.csr_array]) -> sp.csr_array:
+    """Square matrices along a diagonal, with their elements in the same order."""
+    edges = np.cumsum([0, *(matrix.shape[0] for matrix in matrices)])
+    shifted = [
+        sp.csr_array((matrix.data, matrix.indices + start, matrix.indptr), (matrix.shape[0], edges[-1]))
+        for matrix, start in zip(matrices, edges, strict=False)
+    ]
+    return sp.vstack(shifted, format="csr")

@@ -2,221 +2,248 @@
 
 An exact posterior of a nearby model, the anchor, preconditions the solves. It is the pedigree model when
 genotypes are many, or an earlier round's when the factor has a large dense tail. The probes estimate only
-the difference from the anchor's exact moments.
+the difference from the anchor's exact moments (equation 10 of docs/derivations.md).
 """
 
-from copy import copy
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from simlib.errors import ConvergenceError
 from simlib.genetics.single_step import SingleStep
-from simlib.inference.solvers.direct import ExactPosterior, Marginals
+from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response
 from simlib.models.likelihood import Observations
-from simlib.numerics.product import column_dots, times
+from simlib.numerics import blocks
+from simlib.numerics.product import add_product, column_dots, inner, times
 from simlib.numerics.simd import LANES
 
 PROBES = LANES - 1  # with the records themselves, one pass over the genotypes
 _MAX_ITERATIONS = 1000
 _ROUGHEST = 0.03  # residual; a rougher mean leads the sites astray, the more so the more are genotyped
+_RESPONSE_TOLERANCE = 0.02  # of other records; the error of their information is its square
+_REPEATED = 1e-5  # a search direction that others repeat to this share is left out
+_POOLING_STEPS = 4
 
 
-class Solutions:
+class Solutions(NamedTuple):
     """Solutions of V x + X b = y with X'x = 0, for several columns y. V needs no inverse of G.
 
-    They are kept from one call to the next, so each solve starts where the last one ended. `theta` holds
-    the effects that go with x, and `refined` adds the anchor's solution for the residual that is left.
+    Attributes
+    ----------
+    x, related
+        The weighted residuals, and the relationships times their sums by level. A solve can start there.
+    theta, refined
+        The effects that go with x; and the same plus the anchor's solution for the `residual`.
+    error
+        The largest root mean square of a column's whitened residuals.
     """
 
-    def __init__(self, anchor: ExactPosterior, genomic: SingleStep | None, columns: int) -> None:
-        self.genomic = genomic
-        rows, equations = anchor.equations.w.shape
-        self.x, self._related = np.zeros((rows, columns)), np.zeros((equations, columns))
-        self.theta, self.refined, self.residual = self._related, self._related, self.x
-        self.error = np.inf
+    x: np.ndarray
+    related: np.ndarray
+    theta: np.ndarray
+    refined: np.ndarray
+    residual: np.ndarray
+    error: float
 
-    def improve(
+
+class Probes(NamedTuple):
+    """Random signs for each record, and what they get wrong of an anchor's leverages and traces.
+
+    `strata` sorts the records into groups that are alike in how they differ from the anchor.
+    """
+
+    signs: np.ndarray
+    strata: np.ndarray
+    anchor: ExactPosterior
+    leverage_error: np.ndarray
+    trace_errors: dict[str, np.ndarray]
+
+    @classmethod
+    def on(cls, anchor: ExactPosterior, signs: np.ndarray, strata: np.ndarray) -> "Probes":
+        weighted, exact = times(anchor.observations.root, signs), anchor.marginals
+        theta = anchor.solve(weighted)
+        errors = {
+            name: trace - exact.traces[name] for name, trace in _traces(anchor, weighted, theta).items()
+        }
+        return cls(signs, strata, anchor, _leverage(anchor, weighted, theta) - exact.leverage, errors)
+
+
+class IterativePosterior:
+    """Solved until the whitened residuals' root mean square is `tolerance`, or has fallen by `reduction`."""
+
+    def __init__(
         self,
-        anchor: ExactPosterior,
+        probes: Probes,
+        genomic: SingleStep | None,
         observations: Observations,
-        covariances: np.ndarray,
-        y: np.ndarray,
+        covariances: dict[str, np.ndarray],
+        start: Solutions | None,
         tolerance: float,
-        reduction: float = 0.0,
+        reduction: float,
     ) -> None:
-        """Iterate until the whitened residuals' root mean square is `tolerance`, or fell by `reduction`."""
-        equations, noise = anchor.equations, observations.dual @ observations.dual.T
-        design, p = equations.design, equations.fixed_equations
-        fixed, minus_x, minus_w = np.zeros((p, y.shape[1])), -equations.parts[0], -equations.w
+        self.probes, self.anchor, self.equations = probes, probes.anchor, probes.anchor.equations
+        self.genomic, self.observations, self.covariances = genomic, observations, covariances
+        y = times(observations.noise_root, np.column_stack([observations.whitened, probes.signs]))
+        self.solutions = self._solve(y, tolerance, reduction, start)
+        self.is_solved = self.solutions.error <= tolerance
 
-        def scaled(related: np.ndarray) -> np.ndarray:
-            return design.scale_terms(covariances, related)
+    @property
+    def mean(self) -> np.ndarray:
+        """One value for each equation."""
+        return self.solutions.refined[:, 0]
+
+    @cached_property
+    def pull(self) -> np.ndarray:
+        """The records' weighted residuals."""
+        return self.observations.pull(self.equations.w @ self.mean)
+
+    @property
+    def state(self) -> Response:
+        """Weighted residuals, and effects that go with them exactly. `mean` is nearer to the solution."""
+        return Response(self.solutions.x[:, 0], self.solutions.theta[:, 0])
+
+    @property
+    def score_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Stand-ins for the weighted residuals and the mean, whose product has an error of second order.
+
+        The weighted residuals of `mean` would carry the solve's error times the large eigenvalues of G.
+        """
+        return self.solutions.x[:, 0], 2 * self.mean - self.solutions.theta[:, 0]
+
+    def exact(self) -> ExactPosterior:
+        """A factor at these very sites and covariances. It has the genotypes only if the anchor has."""
+        return ExactPosterior(self.equations, self.observations, self.covariances)
+
+    def respond(self, records: np.ndarray) -> Response:
+        """What the equations make of other columns of records."""
+        size = np.sqrt(np.mean((self.observations.root.T @ records) ** 2, axis=0)) + 1e-300
+        solutions = self._solve(records / size, _RESPONSE_TOLERANCE)
+        return Response(solutions.x * size, solutions.refined * size)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """Unbiased leverages and traces, and covariances that pool the probes within each stratum."""
+        observations, solutions, probes = self.observations, self.solutions, self.probes
+        # With the residual's share, the error of the leverages' sum is of second order in the solves'.
+        left = times(observations.precision, solutions.residual[:, 1:])
+        weighted, theta = times(observations.root, probes.signs, left), solutions.theta[:, 1:]
+        leverage = _leverage(self.anchor, weighted, theta) - probes.leverage_error
+        if sum(error.size for error in probes.trace_errors.values()) > 1:
+            # The parts of that sum are not of second order, so they use the refined solutions instead.
+            weighted, theta = times(observations.root, probes.signs), solutions.refined[:, 1:]
+        probed = _traces(self.anchor, weighted, theta)
+        traces = {name: probed[name] - error for name, error in probes.trace_errors.items()}
+
+        # The anchor's covariances, with each record's own site exchanged for its present one.
+        covariance, change = (
+            self.anchor.marginals.covariance,
+            observations.blocks - self.anchor.observations.blocks,
+        )
+        own = np.eye(covariance.shape[1]) + blocks.product(covariance, change)
+        covariance = blocks.product(blocks.inverse(own), covariance)
+        expected = np.clip(np.einsum("iac,ica->ia", observations.blocks, covariance), 0, 1)
+        stretch = np.column_stack(
+            [_stretch(probes.strata, h, leverage[:, a, a]) for a, h in enumerate(expected.T)]
+        )
+        return Marginals(covariance * stretch[:, :, None] * stretch[:, None, :], leverage, traces)
+
+    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.02) -> np.ndarray:
+        """Draws about the mean: simulated effects less their estimates from simulated records."""
+        design, w = self.equations.design, self.equations.w
+        effects = np.zeros((design.size, count))
+        for term in design.terms:
+            own = effects[term.equations].reshape(len(term.levels), -1)
+            related = self.genomic or design.pedigree
+            own[:] = (
+                related.draw(rng, own.shape[1]) if term.kind == "genetic" else rng.standard_normal(own.shape)
+            )
+        effects = design.scale_terms(
+            {name: np.linalg.cholesky(m) for name, m in self.covariances.items()}, effects
+        )
+        noise = times(self.observations.noise_root, rng.standard_normal((w.shape[0], count)))
+        return effects - self._solve(times(w, effects, noise), tolerance).refined
+
+    def _solve(
+        self, y: np.ndarray, tolerance: float, reduction: float = 0.0, start: Solutions | None = None
+    ) -> Solutions:
+        anchor, equations, design = self.anchor, self.equations, self.equations.design
+        noise, p = self.observations.noise_root @ self.observations.noise_root.T, design.fixed_size
+        fixed, minus_x, minus_w = np.zeros((p, y.shape[1])), -equations.w[:, :p], -equations.w
 
         def precondition(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """Also moves the part of r that the fixed effects explain to them."""
             theta = anchor.solve(times(anchor.observations.precision, r))
             z = times(anchor.observations.precision, times(minus_w, theta, add_to=r.copy()))
             times(minus_x, theta, add_to=r)
             fixed[:] += theta[:p]
             return z, theta
 
-        r = times(minus_w, scaled(self._related), add_to=y - times(noise, self.x))
-        self.x, self._related = self.x.copy(), self._related.copy()  # a copy of this object keeps the old
+        x = np.zeros(y.shape) if start is None else start.x.copy()
+        related = np.zeros((design.size, y.shape[1])) if start is None else start.related.copy()
+        r = times(minus_w, design.scale_terms(self.covariances, related), add_to=y - times(noise, x))
         direction, rest = precondition(r)
         size = column_dots(r, direction)
         target = max(tolerance**2 * len(r), min(reduction**2 * size.max(), _ROUGHEST**2 * len(r)))
         for _ in range(_MAX_ITERATIONS):
             if size.max() <= target:
                 break
-            related = self._relate(anchor, times(equations.wt, direction))
-            change = times(equations.w, scaled(related), add_to=times(noise, direction))
-            inverse = _pseudo_inverse(_inner(direction, change))
-            step = inverse @ _inner(direction, r)
-            _add_product(self.x, direction, step)
-            _add_product(self._related, related, step)
-            _add_product(r, change, -step)
+            along = self._relate(times(equations.wt, direction))
+            change = times(
+                equations.w, design.scale_terms(self.covariances, along), add_to=times(noise, direction)
+            )
+            inverse = _pseudo_inverse(inner(direction, change))
+            step = inverse @ inner(direction, r)
+            add_product(x, direction, step)
+            add_product(related, along, step)
+            add_product(r, change, -step)
             z, rest = precondition(r)
             size = column_dots(r, z)
-            _add_product(z, direction, -inverse @ _inner(change, z))
+            add_product(z, direction, -inverse @ inner(change, z))
             direction = z
         else:
             raise ConvergenceError(f"the equations did not converge in {_MAX_ITERATIONS} iterations")
-        self.theta, self.residual = scaled(self._related), r
-        self.refined = self.theta + rest
-        self.theta[:p] = self.refined[:p] = fixed
-        self.error = float(np.sqrt(max(size.max(), 0) / len(r)))
+        theta = design.scale_terms(self.covariances, related)
+        refined = theta + rest
+        theta[:p] = refined[:p] = fixed
+        return Solutions(x, related, theta, refined, r, float(np.sqrt(max(size.max(), 0) / len(r))))
 
-    def _relate(self, anchor: ExactPosterior, x: np.ndarray) -> np.ndarray:
+    def _relate(self, x: np.ndarray) -> np.ndarray:
         """Multiply the genetic equations by A or H, and clear the fixed ones, in place."""
-        design = anchor.equations.design
-        by_level, genetic = x.reshape(design.levels, -1), design.terms[0].nodes
-        by_level[: genetic.start] = 0
-        by_level[genetic] = (self.genomic or design.pedigree).times(by_level[genetic])
+        design = self.equations.design
+        x[: design.fixed_size] = 0
+        by_animal = x[design.genetic.equations].reshape(len(design.pedigree), -1)
+        by_animal[:] = (self.genomic or design.pedigree).times(by_animal)
         return x
 
 
-class IterativePosterior:
-    """A posterior that follows changing sites and covariances.
-
-    `kinds` sorts the records into groups that are alike in how they differ from the anchor.
-    """
-
-    def __init__(
-        self, anchor: ExactPosterior, genomic: SingleStep | None, kinds: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self.genomic, self._kinds = genomic, kinds
-        self._probes = rng.choice([-1.0, 1.0], (anchor.equations.w.shape[0], PROBES))
-        self._solutions = Solutions(anchor, genomic, 1 + PROBES)
-        self.observations, self.covariances = anchor.observations, anchor.covariances
-        self.move_anchor(anchor)
-
-    def move_anchor(self, anchor: ExactPosterior) -> None:
-        """Take a nearer exact posterior."""
-        self.anchor, self.equations = anchor, anchor.equations
-        weighted = times(anchor.observations.root, self._probes)
-        leverage, traces = self._probed(weighted, anchor.solve(weighted))
-        self._probe_errors = (leverage - anchor.marginals.leverage, traces - anchor.marginals.traces)
-
-    def update(
-        self, observations: Observations, covariances: np.ndarray, tolerance: float, reduction: float
-    ) -> None:
-        """Solve for new sites and covariances; see `Solutions.improve`."""
-        self.observations, self.covariances = observations, covariances
-        y = times(observations.dual, np.column_stack([observations.whitened, self._probes]))
-        self._solutions = copy(self._solutions)
-        self._solutions.improve(self.anchor, observations, covariances, y, tolerance, reduction)
-
-    @property
-    def error(self) -> float:
-        """Root mean square of the whitened residuals."""
-        return self._solutions.error
-
-    @property
-    def mean(self) -> np.ndarray:
-        """One value per equation."""
-        return self._solutions.refined[:, 0]
-
-    @property
-    def score_factors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Stand-ins for the records' weighted residuals and for the mean, in their product for the score.
-
-        The weighted residuals of `mean` would carry the solve's error times the large eigenvalues of G.
-        """
-        return self._solutions.x[:, 0], 2 * self.mean - self._solutions.theta[:, 0]
-
-    @property
-    def marginals(self) -> Marginals:
-        """Unbiased leverages and traces, and covariances that pool the probes within each kind of record."""
-        observations, solutions = self.observations, self._solutions
-        # The residual's share makes the error of the traces second order in that of the solves.
-        weighted = times(
-            observations.root, self._probes, times(observations.precision, solutions.residual[:, 1:])
-        )
-        leverage, traces = self._probed(weighted, solutions.theta[:, 1:])
-        if traces.size > 1:  # that holds only for their sum, so each takes the anchor's correction instead
-            traces = self._probed(times(observations.root, self._probes), solutions.refined[:, 1:])[1]
-        leverage, traces = leverage - self._probe_errors[0], traces - self._probe_errors[1]
-
-        covariance = self.anchor.marginals.covariance
-        own = np.eye(covariance.shape[1]) + covariance @ (
-            observations.blocks - self.anchor.observations.blocks
-        )
-        covariance = covariance / own if own.shape[1] == 1 else np.linalg.solve(own, covariance)
-        expected = np.clip(np.einsum("iac,ica->ia", observations.blocks, covariance), 0, 1)
-        stretch = np.column_stack([self._stretch(h, leverage[:, a, a]) for a, h in enumerate(expected.T)])
-        return Marginals(covariance * stretch[:, :, None] * stretch[:, None, :], leverage, traces)
-
-    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.02) -> np.ndarray:
-        """Draws about the mean: simulated effects less their estimates from simulated records."""
-        equations, design = self.anchor.equations, self.anchor.equations.design
-        effects = rng.standard_normal((design.levels, design.traits * count))
-        genetic = design.terms[0].nodes
-        effects[: genetic.start] = 0
-        effects[genetic] = (
-            self.genomic.draw(rng, effects.shape[1])
-            if self.genomic
-            else design.pedigree.drop(effects[genetic])
-        )
-        effects = design.scale_terms(np.linalg.cholesky(self.covariances), effects.reshape(-1, count))
-        noise = times(self.observations.dual, rng.standard_normal((equations.w.shape[0], count)))
-        solutions = Solutions(self.anchor, self.genomic, count)
-        solutions.improve(
-            self.anchor, self.observations, self.covariances, times(equations.w, effects, noise), tolerance
-        )
-        return effects - solutions.refined
-
-    def _probed(self, weighted: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shape, theta = (-1, self.anchor.equations.design.traits, PROBES), np.ascontiguousarray(theta)
-        by_part = [
-            np.einsum("iac,ibc->iab", weighted.reshape(shape), times(part, theta).reshape(shape)) / PROBES
-            for part in self.anchor.equations.parts
-        ]
-        return np.sum(by_part, axis=0), np.sum(by_part[1:], axis=1)
-
-    def _stretch(self, expected: np.ndarray, probed: np.ndarray) -> np.ndarray:
-        """Factors on the SDs, from one factor per kind on the cavity variances that matches the probes."""
-        kinds = self._kinds
-        surplus, ratio = np.bincount(kinds, probed), np.ones(kinds.max() + 1)
-        for _ in range(4):
-            moved = ratio[kinds] * expected / (1 + (ratio[kinds] - 1) * expected)
-            # The 1 keeps a small kind, whose probes are mostly noise, near the anchor.
-            gap = surplus - np.bincount(kinds, moved) - np.log(ratio)
-            ratio *= np.exp(np.clip(gap / (np.bincount(kinds, moved * (1 - moved)) + 1), -1, 1))
-        return np.sqrt(ratio[kinds] / (1 + (ratio[kinds] - 1) * expected))
+def _leverage(anchor: ExactPosterior, weighted: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    shape = (-1, anchor.equations.design.traits, PROBES)
+    eta = times(anchor.equations.w, theta)
+    return np.einsum("iac,ibc->iab", weighted.reshape(shape), eta.reshape(shape)) / PROBES
 
 
-def _inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a' b in scipy's BLAS, as the factor uses: numpy's has its own threads, which would spin against it."""
-    return blas.dgemm(1.0, a.T, b.T, trans_b=True)
+def _traces(anchor: ExactPosterior, weighted: np.ndarray, theta: np.ndarray) -> dict[str, np.ndarray]:
+    sums = times(anchor.equations.wt, weighted)
+    return {
+        term.name: np.einsum("lac,lbc->ab", term.by_level(sums), term.by_level(theta)) / PROBES
+        for term in anchor.equations.design.terms
+    }
 
 
-def _add_product(y: np.ndarray, x: np.ndarray, matrix: np.ndarray) -> None:
-    """y += x @ matrix, with no temporary."""
-    blas.dgemm(1.0, matrix.T, x.T, 1.0, y.T, overwrite_c=True)
+def _stretch(strata: np.ndarray, expected: np.ndarray, probed: np.ndarray) -> np.ndarray:
+    """Factors on the SDs, from one factor for each stratum's cavity variances that matches the probes."""
+    surplus, ratio = np.bincount(strata, probed), np.ones(strata.max() + 1)
+    for _ in range(_POOLING_STEPS):
+        moved = ratio[strata] * expected / (1 + (ratio[strata] - 1) * expected)
+        # The 1 keeps a small stratum, whose probes are mostly noise, near the anchor.
+        gap = surplus - np.bincount(strata, moved) - np.log(ratio)
+        ratio *= np.exp(np.clip(gap / (np.bincount(strata, moved * (1 - moved)) + 1), -1, 1))
+    return np.sqrt(ratio[strata] / (1 + (ratio[strata] - 1) * expected))
 
 
 def _pseudo_inverse(gram: np.ndarray) -> np.ndarray:
     """Leaves out directions that others repeat, as happens when the equations are few."""
     scale = np.maximum(np.diag(gram), 1e-300) ** -0.5
     scales = np.outer(scale, scale)
-    return scales * np.linalg.pinv(scales * (gram + gram.T) / 2, 1e-5, hermitian=True)
+    return scales * np.linalg.pinv(scales * (gram + gram.T) / 2, _REPEATED, hermitian=True)

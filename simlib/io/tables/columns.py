@@ -122,7 +122,7 @@ def read_columns(
     note_title(sheet, top[0], log)
     if (last := max(wanted.values())) >= len(top[1]):
         raise InputError(f"{sheet.place(top[0])} has {len(top[1])} columns, but column {last + 1} is needed")
-    rows = _body(sheet, top, has_header)
+    rows = _body(sheet, top, has_header, log)
     numbers: list[int] = []
     hashes: list[int] = []
     cells: dict[str, list[str]] = {name: [] for name in wanted}
@@ -140,13 +140,18 @@ def read_columns(
     return {name: Column.of(sheet, name, cells.pop(name), lines) for name in wanted}, np.array(hashes)
 
 
-def _body(sheet: Sheet, top: Row, has_header: bool) -> Iterator[Row]:
+def _body(sheet: Sheet, top: Row, has_header: bool, log: Log) -> Iterator[Row]:
     start, names = top[0] + has_header, top[1]
     width = needed = len(names)
     while has_header and not names[needed - 1]:
         needed -= 1
     for number, cells in sheet.rows():
-        if number < start or is_comment(cells, width) or (has_header and cells == names):
+        if number < start or (has_header and cells == names):
+            continue
+        if is_comment(cells, width):
+            log.found(
+                "row", [cells[0][:60]], "skipped", "a comment, since it starts with #", [sheet.place(number)]
+            )
             continue
         if len(cells) != width:
             if len(cells) < needed or "".join(cells[width:]).strip():

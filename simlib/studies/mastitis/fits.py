@@ -11,7 +11,7 @@ from simlib.dataset import Dataset
 from simlib.genetics.single_step import SingleStep
 from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
-from simlib.models.spec import Chains, Covariance, Genomic, Model, Prior, Trait
+from simlib.models.spec import Chains, Covariance, Model, Prior, Trait
 from simlib.models.two_stage import Response, deregress, pseudo_records, second_stage
 from simlib.runner.settings import Settings
 from simlib.studies.mastitis.population import CELL_SCORE, MASTITIS, SIRE_MODEL
@@ -37,7 +37,7 @@ class Comparison:
         self, settings: Settings, dataset: Dataset, seed: int, checkpoint: Path | None = None
     ) -> None:
         self.settings, self.dataset, fit = settings, dataset, settings.fit
-        genomic = Genomic(blend=fit.blend, tune=fit.tune, tau=fit.tau, omega=fit.omega)
+        genomic = fit.genomic
         self.model = replace(SIRE_MODEL, method=fit.method, genomic=genomic, seed=seed)
         self.split = split_of(dataset, settings.dairy.split_year)
         self.checkpoints: Iterator[Path | None] = (
@@ -142,7 +142,7 @@ class Comparison:
         h: SingleStep | None,
         training: bool,
     ) -> dict[str, Covariance]:
-        evaluation, _, whole = evaluate(
+        (evaluation, *_), _, whole = evaluate(
             data, model, self.split, start=start, checkpoint=next(self.checkpoints), genomic=h
         )
         self.evaluations[name] = replace(evaluation, name=name)

@@ -1,6 +1,5 @@
 """The mastitis study's evaluations against later daughters, and against the truth."""
 
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -54,11 +53,8 @@ class Judge:
         best = self._checks(truth, truth)["estimate"]
         own = deregressed.iloc[self.young].dropna()
         for name, evaluation in evaluations.items():
-            pair = [replace(evaluation, name="TMG")]
             rival = evaluations["two-trait " * name.startswith("two-trait") + "pedigree"]
-            if rival is not evaluation:
-                pair.append(replace(rival, name="TM"))
-            lr = lr_statistics(pair, self.truth)
+            lr = lr_statistics([rival] if rival is evaluation else [rival, evaluation], self.truth)
             more = [
                 (
                     "accuracy_whole",
@@ -80,7 +76,7 @@ class Judge:
                 true = _correlation(dgv, truth[own.index])
                 more.append(("accuracy_saatchi", accuracy, true, accuracy - half, accuracy + half))
             parts = [
-                lr[lr["model"] == "TMG"],
+                lr[lr["model"] == evaluation.name],
                 self._checks(evaluation.partial, evaluation.whole).assign(true=best),
                 pd.DataFrame(more, columns=["statistic", "estimate", "true", "lower", "upper"]),
             ]

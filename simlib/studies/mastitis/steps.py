@@ -122,7 +122,7 @@ def _datasets(settings: Settings, population: DairyPopulation) -> dict[str, Data
 
 
 def _beside_simulated(variances: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """BayesA's variances are of EBV, and have no simulated value."""
+    """BayesA's variances are of EBV, and have no simulated value. Nor has that of a pooled class."""
     covariances, both = settings.dairy.covariances(settings.trait.heritability), ":".join(TRAITS)
     simulated: dict[tuple[str, str], float] = {}
     for name, (first, covariance, second) in covariances.items():
@@ -136,7 +136,7 @@ def _beside_simulated(variances: pd.DataFrame, settings: Settings) -> pd.DataFra
         total = sum(simulated[trait, name] for name in covariances)
         simulated[trait, "heritability"] = 4 * simulated[trait, "genetic"] / total
     values = pd.Series(
-        [simulated[key] for key in zip(variances["trait"], variances["component"], strict=True)]
+        [simulated.get(key, np.nan) for key in zip(variances["trait"], variances["component"], strict=True)]
     )
     return variances.assign(simulated=values.mask(variances["model"].str.endswith("BayesA")))
 

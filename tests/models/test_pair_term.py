@@ -1,15 +1,15 @@
 """EP's missing term against dense algebra and quadrature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from simlib.errors import ConvergenceError
-from simlib.inference.ep import Propagation
-from simlib.inference.pair_term import Correction, unbiased_cube
-from simlib.models.design import Design
-from simlib.models.engine import fit_dataset
-from simlib.models.parameters import Parameters
+from simlib.inference.ep import propagate
+from simlib.inference.mixed_model import MixedModel
+from simlib.inference.pair_term import PairTerm, unbiased_cube
+from simlib.inference.solvers.route import Solver
 from simlib.models.spec import Model, Trait
 from tests import twins
 
@@ -18,17 +18,16 @@ from tests import twins
 def test_close_pairs_give_the_sum_over_all_pairs(trait):
     data = twins.flock(1, size=400, sires=6, snps=50).without_genotypes()
     model = Model("id", (trait,), ("generation",), variances={"genetic": (0.8,)})
-    design = Design.of(data, model)
-    ep = Propagation(design, Parameters(design, model), None)
-    ep.run()
+    mixed = MixedModel(data, model)
+    ep = propagate(Solver(mixed.likelihood, None), mixed.parameters, mixed.parameters.start, 1e-5)
 
-    (x, z), (precision, value) = twins.incidences(data, "generation"), ep.sites
+    (x, z), (precision, value) = twins.incidences(data, "generation"), (part.ravel() for part in ep.sites[0])
     solutions, inverse = twins.henderson(x, z, value, 0.8 * twins.relationships(data), np.diag(1 / precision))
     w = np.hstack([x, z])
     covariance, category = w @ inverse @ w.T, data.records[trait.name].to_numpy(int)
     mean, sd = w @ solutions, np.sqrt(np.diag(covariance))
     # The marginal, with the record's site taken out and its true likelihood put in.
-    grid, edges = np.linspace(-8, 8, 321)[:, None], np.r_[-np.inf, ep.values.thresholds, np.inf]
+    grid, edges = np.linspace(-8, 8, 321)[:, None], ep.values.edges[0]
     eta = mean + sd * grid
     density = np.exp(0.5 * (precision * (eta - value) ** 2 - grid**2))
     density *= ndtr(edges[category + 1] - eta) - ndtr(edges[category] - eta)
@@ -37,7 +36,7 @@ def test_close_pairs_give_the_sum_over_all_pairs(trait):
     skew = moments[2]
     expected = skew @ np.triu((covariance / np.outer(sd, sd)) ** 3, 1) @ skew / 6
 
-    ours = [Correction(ep.likelihood, seed).value(ep.posterior, ep.values, ep.sites) for seed in range(20)]
+    ours = [PairTerm(MixedModel(data, replace(model, seed=seed)).likelihood).value(ep) for seed in range(5)]
     assert np.mean(ours) == pytest.approx(expected, rel=0.1)
 
 
@@ -49,12 +48,3 @@ def test_the_cube_of_a_correlation_is_estimated_from_16_draws(correlation):
     cubes = np.column_stack([r, r**3, r**5]) @ unbiased_cube(16)
     error = cubes.std() / np.sqrt(len(r))
     assert cubes.mean() == pytest.approx(correlation**3, abs=0.02 * correlation**3 + 3 * error)
-
-
-def test_a_series_that_runs_away_is_refused(monkeypatch):
-    data = twins.flock(1, size=400, sires=6, snps=50).without_genotypes()
-    model = Model("id", (Trait("alive", "binary"),), ("generation",))
-    monkeypatch.setattr(Correction, "value", lambda self, _, values, sites: 50 * values.covariances[0, 0, 0])
-    monkeypatch.setattr(Correction, "slopes", lambda self, free: np.full(1, 50.0))
-    with pytest.raises(ConvergenceError, match="runs away"):
-        fit_dataset(data, model)

@@ -1,0 +1,1 @@
+"""The search for the variances and thresholds, and their intervals."""

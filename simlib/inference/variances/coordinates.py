@@ -1,0 +1,48 @@
+"""Coordinates in which the log likelihood is nearly quadratic (equation 12 of docs/derivations.md).
+
+Each parameter is divided by its traits' total SD, so a variance becomes a share. A linear trait's residual
+variance gives way to the log of its total. A share of zero is still a point like any other.
+"""
+
+import numpy as np
+
+from simlib.models.parameters import Parameters, with_one
+from simlib.models.quantities import Ratio
+
+
+class Coordinates:
+    """One for each parameter.
+
+    Attributes
+    ----------
+    is_share
+        Which coordinates are shares of a liability's variance.
+    of_liabilities
+        Which concern liabilities alone: their variances, covariances and thresholds.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        size, totals, categorical = len(parameters), parameters.total_variances, parameters.model.categorical
+        self._ratio = Ratio(np.eye(size, size + 1), *np.tile(parameters.one, (2, size, 1)))
+        self._is_log, self.is_share, self.of_liabilities = np.zeros((3, size), bool)
+        for block in parameters.blocks.values():
+            for a, b in np.argwhere(np.triu(block.is_free)):
+                j, traits = block.forms[a, b].argmax(), block.traits[[a, b]]
+                if block.kind == "residual" and a == b:
+                    self._ratio.top[j], self._is_log[j] = totals[a], True
+                    continue
+                self._ratio.top[j] *= np.sqrt(block.moments[a, a] * block.moments[b, b])
+                self._ratio.left[j], self._ratio.right[j] = totals[traits]
+                self.of_liabilities[j] = np.isin(traits, categorical).all()
+                self.is_share[j] = self.of_liabilities[j] and a == b
+        for a, forms in parameters.thresholds.items():
+            own = forms[1:].argmax(axis=1)
+            self._ratio.left[own], self.of_liabilities[own] = totals[a], True
+
+    def at(self, free: np.ndarray) -> np.ndarray:
+        ratios = self._ratio.at(free)
+        return np.log(ratios, out=ratios, where=self._is_log)
+
+    def jacobian(self, free: np.ndarray) -> np.ndarray:
+        """Coordinates by parameters."""
+        return self._ratio.slopes(free) / np.where(self._is_log, self._ratio.top @ with_one(free), 1)[:, None]

@@ -1,0 +1,185 @@
+"""The priors of the variances, and their bounds (equation 14 of docs/derivations.md).
+
+The densities are on the scale of log variances, Fisher's z and log gaps between thresholds. A mode on that
+scale lies close to the posterior median, and never on a bound.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from simlib.errors import InputError
+from simlib.models.parameters import Block, Parameters, positive_definite, with_one
+from simlib.models.spec import GENETIC, RESIDUAL
+
+LEAST_VARIANCE = 1e-7  # of a trait's typical variance; the equations need its inverse
+MOST_CORRELATION = 0.9999
+MOST_EXPLAINED = 0.99  # of a liability's variance, by the estimated components; at 1 its scale is infinite
+
+
+class MatrixTerm(NamedTuple):
+    """weight * log det M - trace(squares inv(M)) / 2, for a matrix M of forms."""
+
+    weight: float
+    forms: np.ndarray
+    squares: np.ndarray
+
+
+@dataclass
+class LogTerms:
+    """A sum of weighted logs of forms, and of terms in matrices of forms. Every prior here is one."""
+
+    scalars: list[tuple[float, np.ndarray]] = field(default_factory=list)
+    matrices: list[MatrixTerm] = field(default_factory=list)
+
+    def __add__(self, other: "LogTerms") -> "LogTerms":
+        return LogTerms(self.scalars + other.scalars, self.matrices + other.matrices)
+
+    def add_determinant(self, weight: float, forms: np.ndarray) -> None:
+        if len(forms) == 1:
+            self.scalars.append((weight, forms[0, 0]))
+        else:
+            self.matrices.append(MatrixTerm(weight, forms, np.zeros(forms.shape[:2])))
+
+    def value(self, free: np.ndarray) -> np.ndarray:
+        """For a vector or a batch; minus infinity outside the domain."""
+        x, total = with_one(free), np.zeros(free.shape[:-1])
+        with np.errstate(all="ignore"):
+            if self.scalars:
+                weights, forms = map(np.array, zip(*self.scalars, strict=True))
+                total = total + np.log(x @ forms.T) @ weights
+            for weight, forms, squares in self.matrices:
+                matrix = np.nan_to_num(np.tensordot(x, forms, (-1, -1)))
+                sd = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1))) + 1e-150
+                scales = sd[..., None] * sd[..., None, :]
+                values, vectors = np.linalg.eigh(matrix / scales)
+                total = total + weight * np.log(values * sd**2).sum(axis=-1)
+                if squares.any():
+                    total = total - (((squares / scales) @ vectors * vectors).sum(-2) / values).sum(-1) / 2
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def derivatives(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and minus the second derivatives."""
+        x = with_one(free)
+        gradient, curvature = np.zeros(len(x)), np.zeros((len(x), len(x)))
+        if self.scalars:
+            weights, forms = map(np.array, zip(*self.scalars, strict=True))
+            relative = forms / (forms @ x)[:, None]
+            gradient, curvature = weights @ relative, (relative.T * weights) @ relative
+        for weight, forms, squares in self.matrices:
+            inverse = np.linalg.inv(forms @ x)
+            relative, pull = inverse @ np.moveaxis(forms, -1, 0), inverse @ squares
+            gradient += np.einsum("jab,ba->j", relative, weight * np.eye(len(pull)) + pull / 2)
+            pairs = (
+                relative.reshape(len(x), -1) @ (weight * relative + relative @ pull).mT.reshape(len(x), -1).T
+            )
+            curvature += (pairs + pairs.T) / 2
+        return gradient[:-1], curvature[:-1, :-1]
+
+
+class Priors:
+    """A model's priors, in parts.
+
+    Attributes
+    ----------
+    given
+        The inverse Wishart priors that the user gave.
+    default
+        Uniform on the shares of each trait's variance and on the correlations, for the other components.
+        With linear traits alone, EP has none and is REML.
+    flat_effects
+        What makes a liability's flat priors flat on its standardised scale. It belongs to the likelihood:
+        without it, every fixed effect would reward a stretched liability.
+    bounds
+        Finite just where the parameters are allowed.
+    notes
+        All this in words.
+    """
+
+    def __init__(self, parameters: Parameters, flat_levels: dict[int, int]) -> None:
+        """`flat_levels` counts each categorical trait's fixed effects that have a flat prior."""
+        model, self._parameters = parameters.model, parameters
+        self.given, self.default, self.flat_effects, self.bounds = (LogTerms() for _ in range(4))
+        self.notes: list[str] = []
+        estimated = [block for block in parameters.blocks.values() if block.is_free.any()]
+        unset = [block for block in estimated if block.name not in model.priors]
+        for block in estimated:
+            self._add_bounds(block)
+            if block.name in model.priors:
+                self._add_inverse_wishart(block)
+        for a, forms in parameters.thresholds.items():
+            gaps = [(1.0, gap) for gap in np.diff(forms, axis=0)]
+            self.default.scalars += gaps
+            self.bounds.scalars += gaps
+            total = parameters.total_variances[a]
+            self.flat_effects.scalars.append((-(flat_levels[a] + len(gaps)) / 2, total))
+            if total[:-1].any():
+                self.bounds.scalars.append((1.0, total[-1] * parameters.one - (1 - MOST_EXPLAINED) * total))
+        # Priors that the user gave for every term are the whole prior, as in other programs.
+        self.uses_flat_effects = any(block.kind != "residual" for block in unset)
+        names = ", ".join(block.name for block in unset)
+        if unset and (model.categorical or model.method == "mcmc"):
+            self._add_uniform(unset)
+            correlations = (
+                ", and on the correlations" if any(len(block.traits) > 1 for block in unset) else ""
+            )
+            self.notes.append(f"Prior of {names}: uniform on the shares of the total variance{correlations}.")
+        elif unset:
+            self.notes.append(f"Estimated by REML, with no prior: {names}.")
+
+    def _add_bounds(self, block: Block) -> None:
+        forms, one = block.forms.copy(), self._parameters.one
+        for k in np.flatnonzero(block.is_free.any(axis=0)):
+            least = LEAST_VARIANCE * self._parameters.typical[block.traits[k]] / block.moments[k, k]
+            forms[k, k] = MOST_CORRELATION * forms[k, k] - block.is_free[k, k] * least * one
+        self.bounds.add_determinant(1, forms)
+
+    def _add_inverse_wishart(self, block: Block) -> None:
+        prior, width = self._parameters.model.priors[block.name], len(block.traits)
+        if prior.df <= 0:
+            raise InputError(f"the prior of {block.name!r} needs degrees of freedom above 0")
+        scale = positive_definite(prior.scale, width, f"prior scale of {block.name!r}")
+        self.given.matrices.append(MatrixTerm(-(prior.df + width + 1) / 2, block.forms, prior.df * scale))
+        for k in range(width):
+            self.given.scalars.append(((block.is_free[k].sum() + block.is_free[k, k]) / 2, block.forms[k, k]))
+        self.given += correlation_determinant(block)
+        family = "scaled inverse chi-square" if width == 1 else "inverse Wishart"
+        numbers = ", ".join(f"{value:g}" for value in prior.scale)
+        self.notes.append(
+            f"Prior of {block.name}: {family} with {prior.df:g} degrees of freedom and scale {numbers}."
+        )
+
+    def _add_uniform(self, unset: list[Block]) -> None:
+        parameters, names = self._parameters, {block.name for block in unset} - {RESIDUAL}
+        for block in unset:
+            self.default += correlation_determinant(block)
+        for a in range(len(parameters.model.traits)):
+            shares: list[np.ndarray] = []
+            pooled: list[np.ndarray] = []
+            rest = 0 * parameters.one
+            for block in parameters.blocks.values():
+                factor = parameters.model.breeding_factor**2 if block.name == GENETIC else 1
+                for k in np.flatnonzero(block.traits == a):
+                    form = factor * block.moments[k, k] * block.forms[k, k]
+                    if block.name in names and block.is_free[k, k]:
+                        (pooled if block.kind == "pooled" else shares).append(form)
+                    elif block.kind != "pooled":
+                        rest = rest + form
+            self.default += _uniform_shares([*shares, rest])
+            # A pooled class is held against all else together, so it leaves the heritability's prior alone.
+            for form in pooled:
+                self.default += _uniform_shares([form, np.sum([*shares, rest], axis=0)])
+
+
+def correlation_determinant(block: Block) -> LogTerms:
+    """The log determinant of the block's correlations, if any is estimated. For two it is log(1 - r2)."""
+    terms = LogTerms()
+    if np.triu(block.is_free, 1).any():
+        terms.add_determinant(1, block.forms)
+        terms.scalars += [(-1.0, block.forms[k, k]) for k in range(len(block.traits))]
+    return terms
+
+
+def _uniform_shares(parts: list[np.ndarray]) -> LogTerms:
+    return LogTerms([*((1.0, part) for part in parts), (-len(parts), np.sum(parts, axis=0))])
