@@ -28,13 +28,8 @@ def fast_kernel(function: Function) -> Function:
     return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def inlined_kernel(function: Function) -> Function:
-    """For a small step of other kernels' inner loops, where passing its arrays would cost more than it."""
-    return _compiled(function, fastmath=False, inline="always")
-
-
-def _compiled(function: Any, fastmath: bool | set[str], inline: Any = "never") -> Any:
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, inline=inline)(function)
+def _compiled(function: Any, fastmath: bool | set[str]) -> Any:
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     if function.__module__.startswith("simlib."):
         with suppress(RuntimeError):  # numba finds no folder to write to, so each process compiles
             cache = FunctionCache(function)

@@ -25,8 +25,8 @@ from simlib.inference.variances.surface import Surface
 from simlib.models.design import Design
 from simlib.models.fitted import Fit, Interval
 from simlib.models.likelihood import ALIKE_PRIOR_SD, Likelihood
-from simlib.models.parameters import Parameters, with_one
-from simlib.models.priors import MOST_EXPLAINED, Priors
+from simlib.models.parameters import Parameters
+from simlib.models.priors import Priors, unbounded_liabilities
 from simlib.models.quantities import Quantity, quantities
 from simlib.models.readout import Readout
 from simlib.models.spec import Covariance, Model
@@ -134,9 +134,7 @@ class MixedModel:
 
     def _profile(self, found: Estimate) -> Profile:
         """An estimate that only a limit has stopped is no estimate, though it will do to start chains."""
-        totals = self.parameters.total_variances[self.model.categorical]
-        unexplained = totals[:, -1] / (totals @ with_one(found.point.free))
-        if self.model.method != "mcmc" and (unexplained < 1.02 * (1 - MOST_EXPLAINED)).any():
+        if self.model.method != "mcmc" and unbounded_liabilities(self.parameters, found.point.free):
             raise ConvergenceError(
                 "a variance of the liability runs away, as it can when each family lies in one category. "
                 "Fix the variance, or give it a prior"

@@ -5,6 +5,7 @@ scale lies close to the posterior median, and never on a bound.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from simlib.models.spec import GENETIC, RESIDUAL
 LEAST_VARIANCE = 1e-7  # of a trait's typical variance; the equations need its inverse
 MOST_CORRELATION = 0.9999
 MOST_EXPLAINED = 0.99  # of a liability's variance, by the estimated components; at 1 its scale is infinite
+_SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding could turn negative
 
 
 class MatrixTerm(NamedTuple):
@@ -44,32 +46,41 @@ class LogTerms:
 
     def value(self, free: np.ndarray) -> np.ndarray:
         """For a vector or a batch; minus infinity outside the domain."""
-        x, total = with_one(free), np.zeros(free.shape[:-1])
+        x, (weights, forms) = with_one(free), self._stacked_scalars
         with np.errstate(all="ignore"):
-            if self.scalars:
-                weights, forms = map(np.array, zip(*self.scalars, strict=True))
-                total = total + np.log(x @ forms.T) @ weights
+            total = np.log(x @ forms.T) @ weights if len(weights) else np.zeros(free.shape[:-1])
             for weight, forms, squares in self.matrices:
-                matrix = np.nan_to_num(np.tensordot(x, forms, (-1, -1)))
-                sd = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1))) + 1e-150
+                matrix = (x @ forms.reshape(-1, x.shape[-1]).T).reshape(*free.shape[:-1], *squares.shape)
+                sd = np.sqrt(np.abs(matrix.diagonal(0, -2, -1))) + 1e-150
                 scales = sd[..., None] * sd[..., None, :]
-                values, vectors = np.linalg.eigh(matrix / scales)
-                total = total + weight * np.log(values * sd**2).sum(axis=-1)
+                values = np.linalg.eigvalsh(matrix / scales)
+                total = total + weight * np.log(np.where(values > _SINGULAR, values, np.nan) * sd**2).sum(
+                    axis=-1
+                )
                 if squares.any():
-                    total = total - (((squares / scales) @ vectors * vectors).sum(-2) / values).sum(-1) / 2
+                    total = (
+                        total
+                        - (np.linalg.pinv(matrix / scales, hermitian=True) * squares / scales).sum((-2, -1))
+                        / 2
+                    )
         return np.where(np.isfinite(total), total, -np.inf)
+
+    @cached_property
+    def _stacked_scalars(self) -> tuple[np.ndarray, np.ndarray]:
+        """No term is added once the sum has been used."""
+        return np.array([weight for weight, _ in self.scalars]), np.array([form for _, form in self.scalars])
 
     def derivatives(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and minus the second derivatives."""
         x = with_one(free)
         gradient, curvature = np.zeros(len(x)), np.zeros((len(x), len(x)))
         if self.scalars:
-            weights, forms = map(np.array, zip(*self.scalars, strict=True))
+            weights, forms = self._stacked_scalars
             relative = forms / (forms @ x)[:, None]
             gradient, curvature = weights @ relative, (relative.T * weights) @ relative
         for weight, forms, squares in self.matrices:
             inverse = np.linalg.inv(forms @ x)
-            relative, pull = inverse @ np.moveaxis(forms, -1, 0), inverse @ squares
+            relative, pull = inverse @ forms.T, inverse @ squares
             gradient += np.einsum("jab,ba->j", relative, weight * np.eye(len(pull)) + pull / 2)
             pairs = (
                 relative.reshape(len(x), -1) @ (weight * relative + relative @ pull).mT.reshape(len(x), -1).T
@@ -163,13 +174,24 @@ class Priors:
                 for k in np.flatnonzero(block.traits == a):
                     form = factor * block.moments[k, k] * block.forms[k, k]
                     if block.name in names and block.is_free[k, k]:
-                        (pooled if block.kind == "pooled" else shares).append(form)
+                        if block.kind == "pooled":
+                            pooled.append(block.forms[k, k])
+                        else:
+                            shares.append(form)
                     elif block.kind != "pooled":
                         rest = rest + form
             self.default += _uniform_shares([*shares, rest])
             # A pooled class is held against all else together, so it leaves the heritability's prior alone.
             for form in pooled:
                 self.default += _uniform_shares([form, np.sum([*shares, rest], axis=0)])
+
+
+def unbounded_liabilities(parameters: Parameters, free: np.ndarray) -> list[int]:
+    """The categorical traits whose variance has grown until only its bound holds it."""
+    totals = {a: parameters.total_variances[a] for a in parameters.model.categorical}
+    return [
+        a for a, total in totals.items() if total[-1] < 1.02 * (1 - MOST_EXPLAINED) * (total @ with_one(free))
+    ]
 
 
 def correlation_determinant(block: Block) -> LogTerms:

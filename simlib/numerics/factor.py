@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import blas, lapack
 
-from simlib.jit import inlined_kernel, kernel
+from simlib.jit import kernel
 from simlib.numerics.ordering import Elimination, eliminate
 from simlib.numerics.simd import add_row
 
@@ -106,8 +106,12 @@ class SelectedInverse:
 
     def block_trace(self, matrix: sp.csr_array, rows: slice, width: int) -> np.ndarray:
         """The sum of the diagonal blocks of matrix @ inverse in these rows, for a matrix in C's pattern."""
-        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-        return _block_trace(starts, columns, matrix.data, rows.start, rows.stop, width, *self._stored)
+        places = np.arange(rows.start, rows.stop).reshape(-1, width).T
+        ones, starts = np.ones(places.shape[1]), np.arange(places.shape[1] + 1)
+        units = [sp.csr_array((ones, own.copy(), starts), (len(own), matrix.shape[1])) for own in places]
+        return np.array(
+            [[self.between(part, unit).sum() for unit in units] for part in (matrix[own] for own in places)]
+        )
 
 
 @kernel
@@ -237,58 +241,21 @@ def _between(
     diagonal: np.ndarray,
     tail: np.ndarray,
 ) -> np.ndarray:
-    out = np.zeros(len(left_starts) - 1)
+    split, out = len(diagonal), np.zeros(len(left_starts) - 1)
     for r in range(len(out)):
         for a in range(left_starts[r], left_starts[r + 1]):
             for b in range(right_starts[r], right_starts[r + 1]):
                 i, j = position[left_columns[a]], position[right_columns[b]]
-                out[r] += left_values[a] * _element(i, j, starts, rows, off, diagonal, tail) * right_values[b]
+                i, j = max(i, j), min(i, j)
+                if j >= split:
+                    element = tail[j - split, i - split]
+                elif i == j:
+                    element = diagonal[j]
+                else:
+                    low, high = starts[j], starts[j + 1] - 1
+                    while low < high:
+                        middle = (low + high) >> 1
+                        low, high = (middle + 1, high) if rows[middle] < i else (low, middle)
+                    element = off[low] if low == high and rows[low] == i else np.nan
+                out[r] += left_values[a] * element * right_values[b]
     return out
-
-
-@kernel
-def _block_trace(
-    matrix_starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    first: int,
-    stop: int,
-    width: int,
-    position: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    off: np.ndarray,
-    diagonal: np.ndarray,
-    tail: np.ndarray,
-) -> np.ndarray:
-    out = np.zeros((width, width))
-    for top in range(first, stop, width):
-        for a in range(width):
-            for q in range(matrix_starts[top + a], matrix_starts[top + a + 1]):
-                for b in range(width):
-                    i, j = position[columns[q]], position[top + b]
-                    out[a, b] += values[q] * _element(i, j, starts, rows, off, diagonal, tail)
-    return out
-
-
-@inlined_kernel
-def _element(
-    i: int,
-    j: int,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    off: np.ndarray,
-    diagonal: np.ndarray,
-    tail: np.ndarray,
-) -> float:
-    """Of the inverse, by places in the order of elimination. NaN outside the pattern."""
-    i, j = max(i, j), min(i, j)
-    if j >= len(diagonal):
-        return tail[j - len(diagonal), i - len(diagonal)]
-    if i == j:
-        return diagonal[j]
-    low, high = starts[j], starts[j + 1] - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rows[middle] < i else (low, middle)
-    return off[low] if low == high and rows[low] == i else np.nan

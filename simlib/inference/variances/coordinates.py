@@ -43,6 +43,17 @@ class Coordinates:
         ratios = self._ratio.at(free)
         return np.log(ratios, out=ratios, where=self._is_log)
 
+    def bend(self, free: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The second derivatives in the parameters of a weighted sum of the coordinates."""
+        top, left, right = (forms[:, :-1] for forms in self._ratio)
+        at_top, at_left, at_right = (forms @ with_one(free) for forms in self._ratio)
+        left, right = left / at_left[:, None], right / at_right[:, None]
+        scaled, shared = weights / np.sqrt(at_left * at_right), (left + right) / 2
+        cross, own = (top.T * scaled) @ shared, scaled * at_top
+        logs = np.divide(weights, at_top**2, out=np.zeros(len(weights)), where=self._is_log)
+        squares = (shared.T * own) @ shared + ((left.T * own) @ left + (right.T * own) @ right) / 2
+        return squares - cross - cross.T - (top.T * logs) @ top
+
     def jacobian(self, free: np.ndarray) -> np.ndarray:
         """Coordinates by parameters."""
         return self._ratio.slopes(free) / np.where(self._is_log, self._ratio.top @ with_one(free), 1)[:, None]

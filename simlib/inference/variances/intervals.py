@@ -12,13 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from simlib.errors import ConvergenceError
 from simlib.inference.variances.objective import Objective, Spring
 from simlib.inference.variances.search import Estimate, Precision, climb
 from simlib.inference.variances.surface import Point
 from simlib.models.fitted import Interval
-from simlib.models.parameters import with_one
-from simlib.models.priors import MOST_EXPLAINED
+from simlib.models.priors import MOST_CORRELATION, MOST_EXPLAINED, unbounded_liabilities
 from simlib.models.quantities import Quantity
 from simlib.progress import Progress
 
@@ -41,6 +39,13 @@ class Summit(NamedTuple):
     point: Point
     free: np.ndarray
     value: float
+
+
+class Trial(NamedTuple):
+    """How far out from the top a quantity was pulled, and the signed root there."""
+
+    way: float
+    root: float
 
 
 class Profile:
@@ -134,31 +139,32 @@ class Profile:
         ).any():
             return Interval(value, status="not identified")
         se = float(np.sqrt(slopes @ estimate.covariance @ slopes))
-        at_top = self._bound_at(quantity, self._top.free, se) is not None
+        at_top = any(self._end_reached(quantity, self._top.free, se, side) is not None for side in (-1, 1))
         return Interval(value, se=se, status="on a bound" if at_top else "")
 
-    def _bound_at(self, quantity: Quantity, free: np.ndarray, se: float) -> float | None:
-        """The bound that the quantity lies on, if any."""
+    def _end_reached(self, quantity: Quantity, free: np.ndarray, se: float, side: int) -> float | None:
+        """The end of the quantity's range on this side, if it has come as near as the search allows."""
         value, parameters = float(quantity.ratio.at(free)), self._objective.surface.parameters
-        near = 2e-4 if quantity.kind == "correlation" else 0
-        for bound in quantity.bounds:
-            if abs(value - bound) < max(_ON_BOUND * se, near):
-                return bound
-        for a in (
-            a for a in quantity.traits if a in parameters.model.categorical and quantity.kind != "correlation"
-        ):
-            total = parameters.total_variances[a]
-            unexplained = total[-1] / (total @ with_one(free))
-            # The liability's scale has reached its limit, and this quantity is part of that.
-            large = abs(value) > (0.97 if quantity.kind == "heritability" else total[-1])
-            if unexplained < 1.02 * (1 - MOST_EXPLAINED) and large:
-                return max(value, 1.0) if quantity.kind == "heritability" else np.copysign(np.inf, value)
+        bound, slack = (
+            quantity.bounds[side > 0],
+            2 * (1 - MOST_CORRELATION) if quantity.kind == "correlation" else 0,
+        )
+        if abs(value - bound) < max(_ON_BOUND * se, slack):
+            return bound
+        for a in set(quantity.traits) & set(unbounded_liabilities(parameters, free)):
+            if quantity.kind == "heritability" and side > 0 and value > 3 * MOST_EXPLAINED - 2:
+                return max(value, 1.0)
+            # An entry that has grown with the liability's scale has no limit either.
+            if (
+                quantity.kind in ("variance", "covariance")
+                and side * value > parameters.total_variances[a, -1]
+            ):
+                return side * np.inf
         return None
 
     def _summit(self, objective: Objective, start: Point) -> Summit:
-        surface, point = objective.surface, climb(objective, start, _TOLERANCE)
+        surface, (point, free) = objective.surface, climb(objective, start, _TOLERANCE)
         point = surface.integrated(self.estimate.point, point, Precision.of(surface.solver).tolerance)
-        free = objective.best(point)[0]
         return Summit(point, free, self._value(point, free))
 
     def _value(self, point: Point, free: np.ndarray) -> float:
@@ -170,50 +176,51 @@ class Profile:
         return value
 
     def _limit(self, quantity: Quantity, side: int) -> float:
-        """Where the signed root of twice the likelihood's fall reaches Z95, by Newton's method.
-
-        Distances run from the top outwards.
-        """
-        slopes = quantity.ratio.slopes(self.estimate.point.free)
-        se, centre = (
-            np.sqrt(slopes @ self.estimate.covariance @ slopes),
-            float(quantity.ratio.at(self._top.free)),
-        )
-        bound = quantity.bounds[side > 0]
-        if (reached := self._bound_at(quantity, self._top.free, se)) is not None and side * (
-            reached - float(quantity.ratio.at(self._objective.surface.parameters.start))
-        ) > 0:
-            return reached
-        point, room = self._top.point, abs(bound - centre)
-        inside, outside, wanted, rate = 0.0, np.inf, Z95 * se, 1 / se
+        """Where the signed root of twice the likelihood's fall reaches Z95, by safeguarded Newton steps."""
+        slopes, top = quantity.ratio.slopes(self.estimate.point.free), self._top
+        se, centre = np.sqrt(slopes @ self.estimate.covariance @ slopes), float(quantity.ratio.at(top.free))
+        if (end := self._end_reached(quantity, top.free, se, side)) is not None:
+            return end
+        point, room = top.point, abs(quantity.bounds[side > 0] - centre)
+        inside, outside, wanted, rate = Trial(0, 0), Trial(np.inf, np.inf), Z95 * se, 1 / se
         for _ in range(_MAX_TRIES):
             width = _SPRING * min(wanted, room)
             # The spring must reach past its goal by as much as the likelihood will pull it back.
             reach = min(wanted + Z95 * rate * width**2, 1.5 * room)
-            objective = replace(self._objective, spring=Spring(quantity.ratio, centre + side * reach, width))
-            point, free, value = self._summit(objective, point)
+            spring = Spring(quantity.ratio, centre + side * reach, width)
+            point, free, value = self._summit(replace(self._objective, spring=spring), point)
             way, root = (
                 side * (float(quantity.ratio.at(free)) - centre),
-                np.sqrt(2 * max(self._top.value - value, 0)),
+                np.sqrt(2 * max(top.value - value, 0)),
             )
-            reached = self._bound_at(quantity, free, se)
-            reached = reached if reached is not None and side * (reached - centre) > 0 else None
-            if root < Z95 and reached is not None:
-                return reached
-            rate = max((reach - way) / width**2 / max(root, 1e-9), 1e-9 / se)
-            if abs(root - Z95) < _SLACK and reached is None and abs(Z95 - root) / rate < way / 2:
-                return centre + side * min(way + (Z95 - root) / rate, room)
-            if root < Z95 and way < inside + 1e-3 * (wanted - inside) and reach - way > width:
+            end, stalled = (
+                self._end_reached(quantity, free, se, side),
+                way < inside.way + 1e-3 * (wanted - inside.way),
+            )
+            if end is not None and root < Z95 + (_SLACK if np.isinf(end) else 0):
+                return end
+            if root < Z95 and stalled and reach - way > width:
                 return centre + side * way  # another bound holds it
-            inside, outside = (max(inside, way), outside) if root < Z95 else (inside, min(outside, way))
-            if outside - inside < 0.01 * inside:
-                return centre + side * (inside + outside) / 2
-            wanted = min(way + (Z95 - root) / rate, 4 * way + se)
-            if not inside < wanted < outside:
-                wanted = (inside + outside) / 2 if outside < np.inf else 2 * inside + se
-        raise ConvergenceError(
-            f"the interval of {quantity.name} was not found. Fix a variance, or give it a prior"
-        )
+            inside, outside = (
+                (max(inside, Trial(way, root)), outside)
+                if root < Z95
+                else (inside, min(outside, Trial(way, root)))
+            )
+
+            # The spring's pull gives the profile's slope, unless a bound takes some of it.
+            rate = max((reach - way) / width**2 / max(root, 1e-9), 1e-9 / se)
+            if end is not None:
+                rate = (root - inside.root) / max(way - inside.way, 1e-9 * se)
+            wanted = way + (Z95 - root) / rate
+            if abs(root - Z95) < _SLACK and abs(wanted - way) < way / 5 and wanted < room:
+                return centre + side * wanted
+            if outside.way < 1.01 * inside.way:
+                return centre + side * (inside.way + outside.way) / 2
+            wanted = min(wanted, 4 * way + se)
+            if not inside.way < wanted < outside.way:
+                wanted = (inside.way + outside.way) / 2 if outside.way < np.inf else 2 * inside.way + se
+        # A profile with several ridges may not close in. The nearest point that lies outside is then safe.
+        return centre + side * min(outside.way, room)
 
 
 def _is_near_bound(quantity: Quantity, interval: Interval) -> bool:

@@ -4,9 +4,8 @@ A step of the search maximises those terms together with a quadratic model of th
 bounds. That needs no further solve.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +17,11 @@ from simlib.models.quantities import Ratio
 # about a millionth of a standard error.
 _BARRIERS = (3e-2, 1e-3, 3e-5, 1e-6)
 _INWARDS = 0.01  # Newton's method starts this far towards a point well inside the bounds
-_NEWTON_STEPS, _HALVINGS = 60, 40
+_NEWTON_STEPS, _SHORTENINGS = 60, 25
 
 
 class PairModel(NamedTuple):
-    """EP's pair term near one `place`: linear in the squares of the shares, and in the other coordinates.
+    """EP's pair term near one `place`. Like a correlation's cube, it is the cube of a linear function.
 
     The shares are bounded, so unlike a power of the variance this cannot run away.
     """
@@ -30,16 +29,29 @@ class PairModel(NamedTuple):
     place: np.ndarray
     value: float
     slopes: np.ndarray
-    is_share: np.ndarray
+
+    @staticmethod
+    def slope(value: float, nearby: float, step: float) -> float:
+        """From its values at the place and a step away."""
+        if value > 0 and 0.5 < nearby / value < 2:
+            return 3 * value * (np.cbrt(nearby / value) - 1) / step
+        return (nearby - value) / step
 
     def at(self, place: np.ndarray) -> float:
-        step = place - self.place
-        return self.value + self.slopes @ step + self.bend @ step**2 / 2
+        return self.value + self._size * (self._root(place) ** 3 - 1)
+
+    def derivatives(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the second derivatives."""
+        root = self._root(place)
+        return root**2 * self.slopes, 2 * root / (3 * self._size) * np.outer(self.slopes, self.slopes)
 
     @property
-    def bend(self) -> np.ndarray:
-        """The second derivatives."""
-        return np.divide(self.slopes, self.place, out=np.zeros(len(self.place)), where=self.is_share)
+    def _size(self) -> float:
+        """Its value, or more, so that the cube's root cannot vanish before the shares do."""
+        return max(self.value, abs(self.slopes @ self.place) / 3, 1e-12)
+
+    def _root(self, place: np.ndarray) -> float:
+        return max(1 + self.slopes @ (place - self.place) / (3 * self._size), 0)
 
     def scaled(self, share: float) -> "PairModel":
         return self._replace(value=share * self.value, slopes=share * self.slopes)
@@ -78,10 +90,11 @@ class Objective:
         place, jacobian = self.surface.coordinates.at(free), self.surface.coordinates.jacobian(free)
         slope, information = point.slope - point.information @ (place - point.place), point.information
         if self.pairs:
-            slope = slope + self.pairs.slopes + self.pairs.bend * (place - self.pairs.place)
-            information = information - np.diag(self.pairs.bend)
+            pair_slope, pair_bend = self.pairs.derivatives(place)
+            slope, information = slope + pair_slope, information - pair_bend
         gradient, curvature = self.prior.derivatives(free)
         gradient, curvature = gradient + slope @ jacobian, curvature + jacobian.T @ information @ jacobian
+        curvature -= self.surface.coordinates.bend(free, slope)
         if self.spring:
             along = self.spring.ratio.slopes(free) / self.spring.width
             gradient, curvature = (
@@ -92,41 +105,46 @@ class Objective:
 
     def best(self, point: Point) -> tuple[np.ndarray, float]:
         """The top of `modelled` within the bounds, and what it gains over the point."""
-        bounds = self.surface.priors.bounds
-        free = point.free + _INWARDS * (self.surface.parameters.start - point.free)
-        for weight in _BARRIERS:
+        inwards, free = _INWARDS * (self.surface.parameters.start - point.free), None
+        if np.isfinite(self.surface.priors.bounds.value(point.free - inwards)):
+            free = self._newton(point, point.free, _BARRIERS[-1], stop_at_bound=True)
+        if free is None:
+            free = point.free + inwards
+            for barrier in _BARRIERS:
+                free = self._newton(point, free, barrier)
+        assert free is not None
+        heights = [self._height(point, x, _BARRIERS[-1]) for x in (free, point.free)]
+        return free, max(heights[0] - heights[1], 0)
 
-            def value(x: np.ndarray, weight: float = weight) -> float:
-                barrier = float(bounds.value(x))
-                return weight * barrier + self.modelled(point, x) if barrier > -np.inf else barrier
+    def _height(self, point: Point, free: np.ndarray, barrier: float) -> float:
+        inside = float(self.surface.priors.bounds.value(free))
+        return barrier * inside + self.modelled(point, free) if inside > -np.inf else inside
 
-            def derivatives(x: np.ndarray, weight: float = weight) -> list[np.ndarray]:
-                pairs = zip(self.derivatives(point, x), bounds.derivatives(x), strict=True)
-                return [own + weight * barrier for own, barrier in pairs]
-
-            free = _newton(value, derivatives, free, weight * (1e-4 if weight == _BARRIERS[-1] else 0.1))
-        return free, max(value(free) - value(point.free), 0)
-
-
-def _newton(
-    value: Callable[[np.ndarray], float],
-    derivatives: Callable[[np.ndarray], list[np.ndarray]],
-    x: np.ndarray,
-    least_gain: float,
-) -> np.ndarray:
-    height = value(x)
-    for _ in range(_NEWTON_STEPS):
-        gradient, curvature = derivatives(x)
-        scale = (np.abs(np.diag(curvature)) + 1e-300) ** -0.5
-        values, axes = np.linalg.eigh(curvature * np.outer(scale, scale))
-        step = scale * (axes @ ((scale * gradient) @ axes / np.maximum(np.abs(values), 1e-14)))
-        if gradient @ step < 2 * least_gain:
-            break
-        for _ in range(_HALVINGS):
-            if (higher := value(x + step)) >= height + 0.1 * gradient @ step:
+    def _newton(
+        self, point: Point, free: Any, barrier: float, stop_at_bound: bool = False
+    ) -> np.ndarray | None:
+        """Damped Newton steps on `_height`. None if one meets a bound, and `stop_at_bound`."""
+        height, enough = (
+            self._height(point, free, barrier),
+            barrier * (1e-3 if barrier == _BARRIERS[-1] else 1),
+        )
+        for _ in range(_NEWTON_STEPS):
+            parts = zip(
+                self.derivatives(point, free), self.surface.priors.bounds.derivatives(free), strict=True
+            )
+            gradient, curvature = (own + barrier * of_bounds for own, of_bounds in parts)
+            scale = (np.abs(np.diag(curvature)) + 1e-300) ** -0.5
+            values, axes = np.linalg.eigh(curvature * np.outer(scale, scale))
+            step = scale * (axes @ ((scale * gradient) @ axes / np.maximum(np.abs(values), 1e-14)))
+            if gradient @ step < enough:
                 break
-            step /= 2
-        else:
-            break
-        x, height = x + step, higher
-    return x
+            for _ in range(_SHORTENINGS):
+                if (higher := self._height(point, free + step, barrier)) >= height + 0.1 * gradient @ step:
+                    break
+                if stop_at_bound and higher == -np.inf:
+                    return None
+                step /= 3
+            else:
+                break
+            free, height = free + step, higher
+        return free

@@ -16,6 +16,7 @@ from simlib.progress import Progress
 _MAX_STEPS, _MAX_MEASUREMENTS = 100, 10
 _REACH = 0.4  # the longest step, in shares of a variance or in its log
 _FAR = 3.0  # SD; after a longer step, the information is taken afresh
+_LEAP = 1.5  # SD; a longer step stops short of a bound, and if it falls, tells nothing of the curvature here
 _SHORT = 0.3  # SD; where solves are rough, the change in slope over a shorter step is mostly noise
 _SOLVE_SHARE = 0.02  # of the distance that is left, to which EP converges at a step
 _BARRIER_WORTH = 1e-5  # log likelihood that a step may give up to the bounds' barrier
@@ -60,8 +61,11 @@ class Estimate:
     @property
     def covariance(self) -> np.ndarray:
         """Of the parameters: the inverse of the objective's curvature, in the directions that have any."""
-        curvature = self.objective.derivatives(self.point, self.point.free)[1]
-        per_coordinate = np.linalg.inv(self.objective.surface.coordinates.jacobian(self.point.free))
+        coordinates, free = self.objective.surface.coordinates, self.point.free
+        gradient, curvature = self.objective.derivatives(self.point, free)
+        per_coordinate = np.linalg.inv(coordinates.jacobian(free))
+        # On a bound the gradient is not zero, and the curvature then depends on the scale.
+        curvature = curvature + coordinates.bend(free, gradient @ per_coordinate)
         inverse = np.linalg.pinv(
             positive(per_coordinate.T @ curvature @ per_coordinate), 1e-12, hermitian=True
         )
@@ -82,24 +86,24 @@ def estimate(surface: Surface, start: np.ndarray, earlier: Estimate | None = Non
     else:
         objective, point = _taken_over(objective, earlier, precision)
     if not parameters.model.categorical and surface.solver.is_exact:
-        return Estimate(objective, *surface.informed(climb(objective, point, precision.tolerance)), None)
+        return Estimate(objective, *surface.informed(climb(objective, point, precision.tolerance)[0]), None)
 
     # A better-informed model's pair term only shrinks, so solving for its slopes would be a waste.
     learns_pairs = pair_term if objective.pairs is None or surface.solver.is_exact else None
-    passed, point = point, climb(objective, point, ROUGH if learns_pairs else precision.tolerance)
+    passed, point = point, climb(objective, point, ROUGH if learns_pairs else precision.tolerance)[0]
     for _ in range(_MAX_MEASUREMENTS):
         if surface.solver.reuses_factor or learns_pairs or surface.solver.is_exact:
             point = surface.at(point.free, precision.tolerance / 3, point, new_factor=True)
         point, information, pairs = measure(surface, point, learns_pairs, passed)
         objective = replace(objective, pairs=pairs or objective.pairs)
-        passed, point = point, climb(objective, point, precision.tolerance)
+        passed, point = point, climb(objective, point, precision.tolerance)[0]
         if _distance(point, passed.place) < precision.near:
             return Estimate(objective, point._replace(information=information.matrix), information, pair_term)
     raise _no_convergence()
 
 
-def climb(objective: Objective, point: Point, tolerance: float) -> Point:
-    """Quasi-Newton steps, until less than twice `tolerance` SD are left.
+def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, np.ndarray]:
+    """Quasi-Newton steps, until less than twice `tolerance` SD are left. Also gives the top that is foreseen.
 
     A step that falls is taken back, and the next is held to half its length. So where probes and rough
     solves put noise into the slopes, the steps close in on the top instead of circling it.
@@ -111,23 +115,31 @@ def climb(objective: Objective, point: Point, tolerance: float) -> Point:
             target, gain = objective.best(point)
             distance = np.sqrt(2 * gain)
             if distance < 2 * tolerance:
-                return point
+                return point, target
             progress.show(f"Variances: step {count}, about {distance:.2g} standard errors to go")
-            while np.abs(surface.coordinates.at(target) - point.place).max() > reach:
-                target = point.free + 0.8 * (target - point.free)
+            target = _within_reach(objective, point, target, gain, reach)
+            if objective.modelled(point, target) - objective.beside(point.free) < min(
+                tolerance**2 / 100, gain / 1e4
+            ):
+                return point, point.free  # the model has a higher top somewhere, but no way up to it
             new = surface.at(target, float(np.clip(_SOLVE_SHARE * distance, finest, ROUGH)), point)
 
             step, length = new.place - point.place, _distance(point, new.place)
-            is_noisy, information = is_rough and length < _SHORT, point.information
-            if not is_noisy:
-                information = _bfgs(information, step, point.slope - new.slope)
+            is_noisy, information, fall = (
+                is_rough and length < _SHORT,
+                point.information,
+                point.slope - new.slope,
+            )
+            if not is_noisy or fall @ step < length**2 / 3:  # a step that was much too timid is no noise
+                information = _bfgs(information, step, fall)
             # Over a short step, the mean slope gives the rise more precisely than two values do.
             rise = new.value - point.value if length > 1 else (point.slope + new.slope) @ step / 2
             rise += objective.beside(new.free) - objective.beside(point.free)
             if rise < -_BARRIER_WORTH:
                 if is_noisy and length < 2 * tolerance:
-                    return point
-                point, reach = point._replace(information=information), np.abs(step).max() / 2
+                    return point, point.free
+                point = point if length > _LEAP else point._replace(information=information)
+                reach = np.abs(step).max() / 2
             elif length > _FAR and (surface.solver.holds_genotypes or len(step) > 1):
                 point, reach = surface.informed(new)[0], min(2 * reach, _REACH)
             else:
@@ -136,6 +148,23 @@ def climb(objective: Objective, point: Point, tolerance: float) -> Point:
                     reach if is_noisy else min(2 * reach, _REACH),
                 )
     raise _no_convergence()
+
+
+def _within_reach(
+    objective: Objective, point: Point, target: np.ndarray, gain: float, reach: float
+) -> np.ndarray:
+    """As far towards the target as the quadratic model is trusted."""
+    surface, step = objective.surface, target - point.free
+    if gain > _LEAP**2 / 2 and not np.isfinite(surface.priors.bounds.value(point.free + 1.05 * step)):
+        step *= 0.9  # the slope on a bound can be wild
+    while np.abs(surface.coordinates.at(point.free + step) - point.place).max() > reach:
+        step *= 0.8
+    if objective.modelled(point, point.free + step) > objective.beside(point.free):
+        return point.free + step
+    # The straight way leads down first, as it can along a curved bound. A stiffer model finds the way round.
+    return objective.best(
+        point._replace(information=point.information + gain / reach**2 * np.eye(len(step)))
+    )[0]
 
 
 def measure(
@@ -172,12 +201,11 @@ def measure(
         falls[:, j] = (point.slope - nearby.slope) / step
         mean_slopes[:, j] = (nearby.found.posterior.mean - point.found.posterior.mean) / step
         if pair_term:
-            slopes[j] = (pair_term.value(nearby.found) - value) / step
-            slopes[j] /= 1 + step / point.place[j] / 2 if coordinates.is_share[j] else 1
+            slopes[j] = PairModel.slope(value, pair_term.value(nearby.found), step)
     others = np.flatnonzero(~coordinates.of_liabilities)
     falls[np.ix_(own, others)] = falls[np.ix_(others, own)].T
     matrix = positive(falls)
-    pairs = PairModel(point.place, value, slopes, coordinates.is_share) if pair_term else None
+    pairs = PairModel(point.place, value, slopes) if pair_term else None
     return point._replace(information=matrix), Information(matrix, mean_slopes, flat), pairs
 
 
