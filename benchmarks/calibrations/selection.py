@@ -45,6 +45,7 @@ GENOTYPED = {
     "random 30%": {"genotyping.generations": 6, "genotyping.per_generation": 450},
     "everyone": {"genotyping.generations": 6},
 }
+SHALLOW = {"breeding.generations": 2, "genotyping.generations": 2}
 
 
 class Design(NamedTuple):
@@ -64,7 +65,9 @@ def settings_of(study: str, changes: dict) -> Settings:
 def damaged(data: Dataset, how: str, rng: np.random.Generator) -> Dataset:
     pedigree, records = data.pedigree, data.records
     born = records.set_index("id")["generation"].reindex(pedigree.ids, fill_value=0).to_numpy()
-    if how == "shallow":  # records began three generations ago, and the parents of then are the founders
+    if (
+        how == "cut to three generations"
+    ):  # records began three generations ago, and the parents of then are the founders
         recorded = born > born.max() - 3
         kept = recorded | np.isin(np.arange(len(born)), [pedigree.sire[recorded], pedigree.dam[recorded]])
         sire, dam = (
@@ -93,8 +96,8 @@ def one(design: Design, number: int) -> dict:
     table = lr_statistics(models, truth["tbv_probit"]).set_index(["model", "statistic"])
     tm, tmg = models
     true, born = (truth[name].reindex(tmg.ids).to_numpy() for name in ("tbv_probit", "generation"))
-    # The trend runs from the true founders, or in a shallow pedigree from those that it has.
-    base = tmg.base if design.pedigree == "shallow" else np.flatnonzero(born == 0)
+    # The trend runs from the true founders, or in a pedigree that was cut from those that it has.
+    base = tmg.base if design.pedigree.startswith("cut") else np.flatnonzero(born == 0)
     row = {
         name: values[tmg.focal].mean() - values[base].mean()
         for name, values in (("true trend", true), ("trend", tmg.whole), ("TM trend", tm.whole))
@@ -115,21 +118,29 @@ def one(design: Design, number: int) -> dict:
     return row
 
 
-def judge(_design: Design, rows: pd.DataFrame) -> dict:
-    mean = rows.mean()
+def judge(design: Design, rows: pd.DataFrame) -> dict:
+    """The gain from genotypes may lie below 0 by twice its Monte Carlo error: survivors alone add little.
+
+    No limit holds where the data have lost what selection used, and no group stands in for it.
+    """
+    lost = (
+        design.pedigree not in ("whole", "20% unknown in groups")
+        and design.changes["breeding.selection"] == "tm"
+    )
+    mean, gain = rows.mean(), rows["accuracy"] - rows["TM accuracy"]
     # A trend near zero is held to a share of the genetic SD.
     trend_limit = max(0.2 * abs(mean["true trend"]), 0.15 * np.sqrt(mean["true variance"]))
     passes = (
         abs(mean["variance"] / mean["true variance"] - 1) <= 0.2
         and abs(mean["trend"] - mean["true trend"]) <= trend_limit
         and 0.85 <= mean["slope"] <= 1.2
-        and mean["accuracy"] >= mean["TM accuracy"]
+        and gain.mean() >= -2 * gain.sem()
     )
     errors = {"variance se": rows["variance"].sem(), "slope se": rows["slope"].sem()}
     return (
         mean.to_dict()
         | errors
-        | {"trend se": (rows["trend"] - rows["true trend"]).sem(), "passes": bool(passes)}
+        | {"trend se": (rows["trend"] - rows["true trend"]).sem(), "passes": None if lost else bool(passes)}
     )
 
 
@@ -140,8 +151,12 @@ def _mid(selection: str, genotyped: str, pedigree: str = "whole") -> Design:
 MID_SIZED = Part(
     {f"{how}, {who}": _mid(how, who) for how in list(SELECTIONS)[:3] for who in list(GENOTYPED)[:4]}
     | {
+        f"{how}, survivors, two generations": Design("demo", _mid(how, "survivors").changes | SHALLOW)
+        for how in ("none", "on TM")
+    }
+    | {
         f"{how}, survivors, {lost}": _mid(how, "survivors", lost)
-        for lost in ("shallow", "20% unknown", "20% unknown in groups")
+        for lost in ("20% unknown in groups", "20% unknown", "cut to three generations")
         for how in ("none", "on TM")
     },
     one,

@@ -40,7 +40,8 @@ class Design:
     terms, genetic
         All terms that have a covariance matrix, and the genetic one among them.
     trends
-        By pooled term and trait: the levels' covariates that carry the mean of their prior.
+        By pooled term and trait: the levels' covariates that carry the mean of their prior, in
+        the trait's first column.
     """
 
     def __init__(self, dataset: Dataset, model: Model) -> None:
@@ -128,6 +129,8 @@ class Design:
         traits = [a for a in range(self.traits) if self.is_pooled(name, a)]
         if name == GROUPS:
             columns = [self._group_column(column) for column in genetic.columns if column.trait in traits]
+            for a in traits:
+                self.trends[name, a] = pooling.group_trend(self.pedigree, self.animals, self.y[:, a])
             return Term(name, "pooled", pd.Index(self.pedigree.groups), tuple(columns), name)
         codes, levels = self._classes(name, traits)
         label, columns = pooled_name(name, self.model.random), []

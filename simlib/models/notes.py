@@ -11,6 +11,7 @@ from simlib.models.quantities import HERITABILITY, Quantity
 from simlib.models.spec import GROUPS
 
 _VAGUE_HERITABILITY = 0.5  # width of the 95% interval
+_MANY_UNKNOWN = 0.05  # of the records
 
 
 def design_notes(design: Design) -> Iterator[str]:
@@ -33,6 +34,12 @@ def design_notes(design: Design) -> Iterator[str]:
                 f"prior, whose mean follows their animals' generation. Its variance, {term.name}, is no part of "
                 "the heritability."
             )
+    if (share := _late_unknown_parents(design)) > _MANY_UNKNOWN:
+        yield (
+            f"{share:.0%} of the records are of animals of later generations with an unknown parent, who is "
+            "taken to be of the base population. If parents were selected, the genetic trend is then too low "
+            "and those animals are underrated: put the unknown parents into groups by year."
+        )
     if model.regression and not any(
         name.split(":")[0] == model.regression.column for _, name in model.effects
     ):
@@ -81,6 +88,18 @@ def _heritability_notes(design: Design, quantity: Quantity, interval: Interval) 
             f"The data do not determine the genetic variance of {trait.name}: its heritability could be "
             f"{interval.lower:.2f} to {interval.upper:.2f}. Fix the variance, or give it a prior."
         )
+
+
+def _late_unknown_parents(design: Design) -> float:
+    """The share of records whose animal has one parent in no group, and the other with known parents."""
+    pedigree, animals = design.pedigree, design.animals
+    if design.model.sire_model or (pedigree.dam < 0).all():  # here the dams are left out on purpose
+        return 0.0
+    known, unknown = (
+        np.maximum(pedigree.sire, pedigree.dam)[animals],
+        np.minimum(pedigree.sire, pedigree.dam)[animals],
+    )
+    return float(np.mean((unknown == -1) & (known >= 0) & ~pedigree.founders[known]))
 
 
 def _has_only_full_sibs(design: Design) -> bool:

@@ -4,6 +4,7 @@ A flat prior on a level with few cases distorts the variances, and more such lev
 """
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from simlib.genetics.pedigree import Pedigree
@@ -32,7 +33,8 @@ def has_small_group(shares: np.ndarray, y: np.ndarray) -> bool:
     only as far as its share varies between records.
     """
     squares = shares[~np.isnan(y)].var(axis=0) * np.count_nonzero(~np.isnan(y))
-    return bool(((squares > 1e-9) & (squares * case_share(y) < FEW_CASES)).any())
+    confounded = (squares < 1e-9) & shares[~np.isnan(y)].any(axis=0)  # it is the mean by another name
+    return bool((~confounded & (squares * case_share(y) < FEW_CASES)).any())
 
 
 def trend_covariates(classes: Classes, animals: np.ndarray, pedigree: Pedigree, y: np.ndarray) -> np.ndarray:
@@ -55,3 +57,27 @@ def trend_covariates(classes: Classes, animals: np.ndarray, pedigree: Pedigree, 
     large = size @ groups**2 * share >= FEW_CASES
     powers = deviations(generation[:, None] ** np.arange(1, degree + 1))
     return np.column_stack([powers, groups[:, large]])
+
+
+def group_trend(pedigree: Pedigree, animals: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Groups by the covariate that carries the mean of their prior, or by none if the cases are too few.
+
+    Unknown parents of later years are as selected as the known ones. Without their generation in the prior,
+    small groups would be pulled back to the base, and the newest, which has no records yet, would stay there.
+    """
+    generations = _group_generations(pedigree)
+    along = pedigree.group_shares[animals[~np.isnan(y)]] @ generations
+    span = np.ptp(generations)
+    informed = span >= 1 and along.var() * len(along) * case_share(y) >= FEW_CASES * (span / 2) ** 2
+    return generations[:, None] if informed else np.empty((len(generations), 0))
+
+
+def _group_generations(pedigree: Pedigree) -> np.ndarray:
+    """The mean generation of each group's mates. For a founder's parents, that comes from its offspring."""
+    depth, parents = pedigree.depth.astype(float), np.concatenate([pedigree.sire, pedigree.dam])
+    of_offspring = pd.Series(np.tile(depth, 2)).groupby(parents).min().reindex(range(len(depth))).to_numpy()
+    of_parents = np.maximum(np.where(pedigree.founders, of_offspring - 1, depth) - 1, 0)
+    means = (
+        pd.Series(np.tile(of_parents, 2)).groupby(-2 - parents).mean().reindex(range(len(pedigree.groups)))
+    )
+    return np.nan_to_num(means.fillna(means.mean()).to_numpy())

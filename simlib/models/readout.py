@@ -97,6 +97,14 @@ class Readout:
     def _select(self, term: Term, column: int) -> sp.csr_array:
         return incidence(term.equations_of(column), self._design.size)
 
+    def _with_trend(self, term: Term, column: int) -> sp.csr_array:
+        """A pooled level's effect includes the mean of its prior."""
+        trait, rows = term.columns[column].trait, self._select(term, column)
+        trend = self._design.trends.get((term.name, trait), np.empty(0))
+        if not trend.size or any(earlier.trait == trait for earlier in term.columns[:column]):
+            return rows
+        return rows + sp.csr_array(trend) @ self._fixed(trait, trend_effect(term))
+
     def _fixed(self, trait: int, name: str) -> sp.csr_array:
         design, fixed = self._design, self._design.fixed[trait]
         span = fixed.spans[[effect.name for effect in fixed.effects].index(name)]
@@ -109,7 +117,7 @@ class Readout:
         for term in (term for term in self._design.terms if term.source == GROUPS):
             for k, own in enumerate(term.columns):
                 if (own.trait, own.effect) == (column.trait, column.effect):
-                    return self._select(term, k)
+                    return self._with_trend(term, k)
         return self._fixed(column.trait, group_effect(column))
 
     def _effects_of(self, trait: int) -> list[tuple[pd.DataFrame, sp.csr_array]]:
@@ -119,10 +127,7 @@ class Readout:
         for term in (term for term in design.terms if term.kind != "genetic"):
             for k, column in enumerate(term.columns):
                 if column.trait == trait:
-                    rows, trend = self._select(term, k), design.trends.get((term.name, trait), np.empty(0))
-                    if trend.size:
-                        rows = rows + sp.csr_array(trend) @ self._fixed(trait, trend_effect(term))
-                    parts.append((term.effect_name(column.effect), term.levels, rows))
+                    parts.append((term.effect_name(column.effect), term.levels, self._with_trend(term, k)))
         name = design.model.traits[trait].name
         return [
             (pd.DataFrame({"trait": name, "effect": e, "level": levels}), rows) for e, levels, rows in parts
