@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from simlib.genetics.metafounders import with_metafounders
 from simlib.genetics.pedigree import Pedigree
+from simlib.io.log import Log
+from simlib.io.pedigree import read_pedigree
 from tests import outside, twins
 
 
@@ -44,6 +47,21 @@ def test_mrode_a_and_its_inverse(shared):
     pedigree = outside.pedigree(case / "pedigree.csv")
     for column, ours in (("a", pedigree.block(np.arange(6))), ("a_inverse", pedigree.inverse.toarray())):
         assert_allclose(ours, outside.lower_triangle(case / "expected.csv", column, pedigree.ids), atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["unrelated", "related", "holstein_jersey"])
+def test_a_with_metafounders_and_its_inverse(shared, name):
+    case = shared / "cases/legarra-2015-metafounders"
+    gamma = pd.read_csv(case / "gamma.csv", index_col=0).loc[name].to_numpy()[[[0, 1], [1, 2]]]
+    pedigree = with_metafounders(read_pedigree(case / "pedigree.csv", Log()), gamma)
+    expected = pd.read_csv(case / "expected.csv", dtype={"row": str, "col": str}).query("gamma == @name")
+    places = tuple(pd.Index(pedigree.ids).get_indexer(expected[side]) for side in ("row", "col"))
+    a, root = pedigree.block(np.arange(14)), pedigree.drop(np.eye(14))
+    assert_allclose(a[places], expected["recomputed"], atol=1e-7)
+    assert_allclose(pedigree.inverse.toarray()[places], expected["inverse"], atol=1e-7)
+    assert_allclose(root @ root.T, a, atol=1e-12)
+    assert_allclose(pedigree.inbreeding[2:], np.diag(a)[2:] - 1, atol=1e-12)
+    assert pedigree.log_determinant == pytest.approx(np.linalg.slogdet(a)[1])
 
 
 def test_pig_inbreeding_matches_renumf90(shared):

@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import simlib
+from simlib.genetics.pedigree import Pedigree
 from simlib.models.engine import fit_dataset
-from simlib.models.spec import Chains, Genomic, Model, Trait
+from simlib.models.spec import Chains, Model, Trait
 from tests import outside
+from tests.models.textbook import EXAMPLES, table
 
 DRAWS = 20_000
 
@@ -33,49 +36,83 @@ def assert_matches(ours, theirs, tolerance):
     assert_allclose([ours[key] for key in theirs.index], theirs, atol=tolerance, rtol=0)
 
 
-def test_mrode_animal_model(shared):
-    data, expected = case(shared, "mrode-animal-model")
-    model = Model("animal", (Trait("wwg"),), ("sex",), variances={"genetic": (20,), "residual": (40,)})
-    fit = fit_dataset(data, model)
-    assert_matches(solutions(fit, "wwg", "animal"), expected["published"], 1e-6)
-    assert_matches(solutions(fit, "wwg", "animal", "sd"), expected["published_se"], 1e-6)
-    assert_allclose(
-        fit.breeding_values["reliability"], 1 - expected["published_se"]["animal"] ** 2 / 20, atol=1e-6
+def fitted(example):
+    return simlib.fit(example.records, pedigree=example.pedigree, **example.options)
+
+
+def random_effects(example, fit):
+    """All that the example lists, in its order, with sire effects as the book gives them."""
+    scale = 0.5 if example.options.get("sire_model") else 1
+    animals = fit.breeding_values.assign(estimate=lambda t: scale * t["ebv"], sd=lambda t: scale * t["sd"])
+    both = pd.concat([animals.rename(columns={"id": "level"}), fit.effects]).groupby(["trait", "effect"])
+    return pd.concat([both.get_group(key).sort_values("level", key=pd.to_numeric) for key in example.random])
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_textbooks_solutions(name):
+    example = EXAMPLES[name]
+    fit, published = fitted(example), np.array(" ".join(example.random.values()).split(), float)
+    assert_allclose(random_effects(example, fit)["estimate"], published, atol=example.tolerance, rtol=0)
+
+    # The book sets other levels to zero, so the fixed effects are compared by their sum in each record.
+    ours, gaps = fit.effects.set_index(["trait", "effect", "level"])["estimate"].sort_index(), {}
+    for (trait, effect), theirs in example.fixed.items():
+        levels = example.records[effect][example.records[trait].notna()]
+        gaps[trait] = gaps.get(trait, 0) + levels.map(ours[trait, effect]) - levels.map(theirs).fillna(0)
+    for gap in gaps.values():
+        assert gap.abs().max() < example.fixed_tolerance
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_textbooks_cases_to_six_decimals(shared, name):
+    example, expected = EXAMPLES[name], pd.read_csv(shared / "cases" / name / "expected.csv")
+    is_random = expected["effect"].str.match("animal|sire|permanent|litter|direct|maternal")
+    expected = expected[is_random & ~expected["effect"].str.contains("305")]
+    ours = random_effects(example, fitted(example))
+    assert_allclose(ours["estimate"], expected["recomputed"], atol=1e-6, rtol=0)
+    for column in {"sd", "published_se"} & set(expected):
+        assert_allclose(ours["sd"], expected[column], atol=1e-6, rtol=0)
+
+
+def test_the_textbooks_lactation_curves():
+    """The fixed curve, and the sums over days 6 to 310, of Mrode and Pocrnic (2023), Example 10.2."""
+    fit = fitted(EXAMPLES["mrode-random-regression"])
+    slopes = fit.effects.set_index("effect")["estimate"][["p1", "p2", "p3", "p4"]]
+    assert_allclose(slopes, [-0.6253, -0.1346, 0.3479, -0.4218], atol=2e-4)
+    sums = fit.breeding_values.pivot(index="id", columns="effect", values="ebv") @ [
+        215.66757,
+        2.44148,
+        -1.54507,
+    ]
+    published = [-12.3731, -15.7347, 28.1078, 74.8132, -98.4153, -118.4265, 184.1701, 47.6907]
+    assert_allclose(sums, published, atol=0.005)
+
+
+def test_reliability_and_heritability_of_the_first_examples():
+    animals, sires = (fitted(EXAMPLES[f"mrode-{kind}-model"]) for kind in ("animal", "sire"))
+    assert_allclose(animals.breeding_values["reliability"], 1 - animals.breeding_values["sd"] ** 2 / 20)
+    assert sires.variances.set_index("component")["estimate"]["heritability"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("kind", ["pedigree", "single_step"])
+def test_metafounders(shared, kind):
+    folder = shared / "cases/metafounders-single-step"
+    fit = simlib.fit(
+        folder / "records.csv",
+        pedigree=folder / "pedigree.csv",
+        genotypes=folder / "genotypes.csv" if kind == "single_step" else None,
+        id="animal",
+        trait="y",
+        metafounders=True,
+        gamma=(0.55, 0.48, 0.77),
+        quality_control=False,
+        variance={"genetic": 1, "residual": 2},
     )
-
-
-def test_mrode_sire_model(shared):
-    data, expected = case(shared, "mrode-sire-model")
-    variances = {"genetic": (5,), "residual": (55,)}
-    fit = fit_dataset(data, Model("sire", (Trait("wwg"),), ("sex",), sire_model=True, variances=variances))
-    assert_matches(solutions(fit, "wwg", "sire"), expected["published"], 1e-6)
-    assert fit.variances.set_index("component")["estimate"]["heritability"] == pytest.approx(1 / 3)
-
-
-@pytest.mark.parametrize("name", ["mrode-bivariate", "mrode-bivariate-missing"])
-@pytest.mark.parametrize("order", [1, -1])
-def test_mrode_two_traits(shared, name, order):
-    data, expected = case(shared, name)
-    variances = {"genetic": (20, 18, 40)[::order], "residual": (40, 11, 30)[::order]}
-    fit = fit_dataset(
-        data, Model("animal", (Trait("wwg"), Trait("pwg"))[::order], ("sex",), variances=variances)
-    )
-    ours = {
-        (f"{effect}_{trait}", level): value
-        for trait in ("wwg", "pwg")
-        for (effect, level), value in solutions(fit, trait, "animal").items()
-    }
-    assert_matches(ours, expected["recomputed"], 1e-6)
-    assert_matches(ours, expected["published"], 6e-4)
-
-
-def test_mrode_single_step(shared):
-    data, expected = case(shared, "mrode-ssgblup")
-    model = Model("animal", (Trait("fat_dyd"),), variances={"genetic": (35.241,), "residual": (245,)})
-    fit = fit_dataset(data, replace(model, genomic=Genomic("observed")))
-    ours = solutions(fit, "fat_dyd", "animal")
-    assert_matches(ours | {("mean", "1"): ours["mean", ""]}, expected["recomputed"], 1e-6)
-    assert_matches(ours, expected["published"].dropna(), 6e-4)
+    expected = pd.read_csv(folder / "expected.csv", dtype={"level": str}, index_col=["effect", "level"])
+    animals, mean = expected.loc[f"animal_{kind}"], expected.loc[f"mean_{kind}"]
+    ours = fit.breeding_values.set_index("id").loc[animals.index]
+    assert_allclose(ours[["ebv", "sd"]], animals[["recomputed", "sd"]], atol=1e-6, rtol=0)
+    assert_allclose(fit.effects[["estimate", "sd"]], mean[["recomputed", "sd"]], atol=1e-6, rtol=0)
 
 
 def test_blupf90_quick_tour(shared):
@@ -112,8 +149,25 @@ def assert_posterior(ours, expected, method, tolerance):
 
 
 @pytest.mark.parametrize("method", ["ep", "mcmc"])
-def test_gianola_foulley_three_categories(shared, method):
-    data, expected = case(shared, "gianola-foulley-threshold-sire")
+def test_gianola_foulley_three_categories(method):
+    """Data of Gianola and Foulley (1983). They publish modes; these means are by importance sampling."""
+    records = table(
+        herd="1 1 1 1 1 1 1 1 1 1 1 1 1 2 2 2 2 2 2 2 2 2 2 2 2 2 2 2",
+        sex="M F M F M M F F F M M F M F F M M F F M F M M F F F M M",
+        sire="1 1 1 2 2 2 2 2 2 3 3 3 3 1 1 1 1 2 2 2 3 3 4 4 4 4 4 4",
+        score="1 1 1 2 1 3 1 1 1 1 2 2 1 1 1 1 3 1 3 1 2 3 2 1 1 1 1 1",
+    )
+    pedigree = Pedigree(np.array(list("1234"), object), np.array([-1, -1, 0, 2]), np.full(4, -1))
+    expected = (
+        table(
+            effect="threshold threshold herd sex sire sire sire sire",
+            level="1 2 2 F 1 2 3 4",
+            posterior_mean="0.441 1.151 0.297 -0.384 -0.045 0.063 0.043 -0.069",
+            posterior_sd="0.447 0.48 0.489 0.485 0.218 0.213 0.217 0.22",
+        )
+        .set_index(["effect", "level"])
+        .astype(float)
+    )
     model = Model(
         "sire",
         (Trait("score", "ordinal"),),
@@ -121,6 +175,7 @@ def test_gianola_foulley_three_categories(shared, method):
         sire_model=True,
         variances={"genetic": (1 / 19,)},
     )
+    data = outside.Dataset(records.astype({"score": float}), pedigree)
     fit = fit_dataset(data, replace(model, method=method, chains=Chains(chains=64, effective_size=DRAWS)))
     ours = solutions(fit, "score", "sire")
     mean = ours["herd", "1"] + ours["sex", "M"]

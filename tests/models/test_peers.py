@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import simlib
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Chains, Genomic, Model, Prior, Trait
 from tests import outside
@@ -115,3 +116,60 @@ def test_milk_two_traits_under_the_same_prior(shared):
     assert_parameters_agree(fit, answers(folder, "bivariate_parameters"), names)
     for trait in ("milk", "high_scs"):
         assert_agree(sire_effects(fit, trait), answers(folder, f"bivariate_sires_{trait}"), fit)
+
+
+def assert_matches_mcmcglmm(ours, theirs, fit):
+    """A sampler within the Monte Carlo errors; EP within 0.05 posterior SD beyond MCMCglmm's own error."""
+    ours = ours.loc[theirs.index]
+    assert_allclose(ours["sd"], theirs["sd"], rtol=0.08)
+    gaps = ours["ebv"] - theirs["mean"]
+    if fit.diagnostics is None:
+        assert np.sqrt(((gaps / theirs["sd"]) ** 2).mean()) < 0.05
+        assert (gaps.abs() < 0.05 * theirs["sd"] + 3 * theirs["mcse"]).all()
+    else:
+        z = gaps / np.sqrt(theirs["mcse"] ** 2 + theirs["sd"] ** 2 / fit.diagnostics["effective_size"].max())
+        assert np.sqrt((z**2).mean()) < 1.2 and z.abs().max() < 4.5
+
+
+METHODS = [{"method": "ep"}, {"method": "mcmc", "effective_size": 2000}]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_milk_with_two_binary_traits_and_every_pattern_of_records(shared, method):
+    folder = shared / "peers/milk-three-traits"
+    fit = simlib.fit(
+        folder / "records.csv",
+        pedigree=folder / "pedigree.csv",
+        id="id",
+        trait=["milk", "scs1:binary", "scs2:binary"],
+        covariate="dim@milk",
+        random="herd",
+        variance={
+            "genetic": (3, 0.3, 0.2, 0.4, 0.28, 0.5),
+            "herd": (3, 0, 0, 0.1, 0, 0.1),
+            "residual": (10, -0.6, -0.3, 1, 0.5, 1),
+        },
+        **method,
+    )
+    for trait, ours in fit.breeding_values.set_index("id").groupby("trait"):
+        assert_matches_mcmcglmm(ours, answers(folder, f"animals_{trait}"), fit)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_direct_and_maternal_effects_on_a_binary_trait(shared, method):
+    folder = shared / "peers/maternal-binary"
+    fit = simlib.fit(
+        folder / "records.csv",
+        pedigree=folder / "pedigree.csv",
+        id="id",
+        trait="difficult:binary",
+        fixed=["sex", "parity"],
+        maternal="dam",
+        random="dam",
+        variance={"genetic": (0.5, -0.15, 0.3), "dam": 0.15},
+        **method,
+    )
+    for effect, ours in fit.breeding_values.set_index("id").groupby("effect"):
+        assert_matches_mcmcglmm(ours, answers(folder, effect), fit)
+    permanent = fit.effects.query("effect == 'dam'").set_index("level").rename(columns={"estimate": "ebv"})
+    assert_matches_mcmcglmm(permanent, answers(folder, "pe"), fit)
