@@ -19,6 +19,7 @@ PARTS: dict[str, Part] = {
     "full-size": selection.FULL_SIZE,
     "genomic-selection": selection.GENOMIC_SELECTION,
     "small-groups": small_groups.HERITABILITY,
+    "herds": small_groups.HERDS,
     "group-trend": small_groups.TREND,
     "intervals": intervals.HERITABILITY,
     "correlation": intervals.CORRELATION,

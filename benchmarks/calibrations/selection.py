@@ -10,10 +10,12 @@ from benchmarks.calibrations.cells import Part
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
+from simlib.inference.late_parents import with_late_parents
 from simlib.runner import replicate
 from simlib.runner.files import read_study
 from simlib.runner.scenarios import load_study
 from simlib.runner.settings import Settings, parse
+from simlib.simulation.population import SURVIVAL
 from simlib.validation.lr import lr_statistics
 
 DEFAULTS = {"fit.frequencies": "base", "fit.variances_from": "auto"}
@@ -91,6 +93,7 @@ def one(design: Design, number: int) -> dict:
     settings = settings_of(design.study, design.changes)
     population = replicate.breeding(settings, number, *replicate.history(settings, number))
     data = damaged(population.dataset(), design.pedigree, np.random.default_rng(number))
+    data = with_late_parents(data, SURVIVAL)  # as `fit` and `validate` do
     truth = population.truth().set_index("id")
     models = replicate.fit(settings, number, data)
     table = lr_statistics(models, truth["tbv_probit"]).set_index(["model", "statistic"])
@@ -121,12 +124,9 @@ def one(design: Design, number: int) -> dict:
 def judge(design: Design, rows: pd.DataFrame) -> dict:
     """The gain from genotypes may lie below 0 by twice its Monte Carlo error: survivors alone add little.
 
-    No limit holds where the data have lost what selection used, and no group stands in for it.
+    No limit holds for a pedigree that was cut after selection: the records that selection used are gone.
     """
-    lost = (
-        design.pedigree not in ("whole", "20% unknown in groups")
-        and design.changes["breeding.selection"] == "tm"
-    )
+    lost = design.pedigree.startswith("cut") and design.changes["breeding.selection"] == "tm"
     mean, gain = rows.mean(), rows["accuracy"] - rows["TM accuracy"]
     # A trend near zero is held to a share of the genetic SD.
     trend_limit = max(0.2 * abs(mean["true trend"]), 0.15 * np.sqrt(mean["true variance"]))

@@ -12,7 +12,7 @@ from simlib.models.engine import fit_dataset
 from simlib.models.fitted import Fit
 from simlib.models.spec import Model, Trait
 
-GROUP_SD, YEARS, DAUGHTERS = 0.45, 5, 50
+GROUP_SD, YEARS, DAUGHTERS, HERD_SIZE, SOLD = 0.45, 5, 50, 40, 0.05
 TRUE_H2 = {"sire": 0.1, "animal": 0.2}
 
 
@@ -20,6 +20,7 @@ class Design(NamedTuple):
     """Groups lie within years. `uneven` sizes are log-normal with that mean.
 
     With a `climate`, the change of the environment in a year, parents are selected on their records.
+    With `bulls`, each herd's own or shared by all, the groups lie within herds too.
     """
 
     model: str
@@ -28,6 +29,7 @@ class Design(NamedTuple):
     uneven: bool = False
     climate: float | None = None
     records: int = 10_000
+    bulls: str | None = None
 
 
 class Herd(NamedTuple):
@@ -77,13 +79,35 @@ def simulate(design: Design, rng: np.random.Generator) -> Herd:
     return Herd(Dataset(pd.concat(years, ignore_index=True), pedigree), truth, np.arange(len(truth)) // young)
 
 
+def simulate_herds(design: Design, rng: np.random.Generator) -> Herd:
+    """Cows stay in their herd, but for a few that are sold. Most of a group's effect is its herd's."""
+    count, sd = design.records // YEARS, np.sqrt(TRUE_H2["animal"] / (1 - TRUE_H2["animal"]))
+    herd, group = np.arange(count) // HERD_SIZE, np.arange(count) // design.size
+    truth, sires, dams, years = rng.normal(0, sd, count), [np.full(count, -1)], [np.full(count, -1)], []
+    herd_effects = rng.normal(0, 0.4, herd.max() + 1)
+    for year in range(YEARS):
+        home = np.where(rng.random(count) < SOLD, rng.permutation(herd), herd)
+        bred = herd if design.bulls == "own" else rng.permutation(herd)
+        sire = year * count + bred * HERD_SIZE + rng.integers(2, size=count)
+        dam = year * count + home * HERD_SIZE + rng.integers(2, HERD_SIZE, count)
+        own = (truth[sire] + truth[dam]) / 2 + rng.normal(0, sd * np.sqrt(0.5), count)
+        y = own + herd_effects[herd] + rng.normal(0, 0.2, count)[group] + rng.normal(size=count)
+        ids = (len(truth) + np.arange(count)).astype(str)
+        years.append(pd.DataFrame({"id": ids, "hys": year * count + group, "y": y}))
+        truth, sires, dams = np.append(truth, own), [*sires, sire], [*dams, dam]
+    records = pd.concat(years, ignore_index=True)
+    records["y"] = 1.0 * (records["y"] > records["y"].quantile(1 - design.incidence))
+    pedigree = Pedigree(np.arange(len(truth)).astype(str).astype(object), *map(np.concatenate, (sires, dams)))
+    return Herd(Dataset(records, pedigree), truth, np.arange(len(truth)) // count)
+
+
 def fitted(design: Design, herd: Herd, **options) -> Fit:
     model = Model("id", (Trait("y", "binary"),), ("hys",), sire_model=design.model == "sire", **options)
     return fit_dataset(herd.data, model, sd=False)
 
 
 def one(design: Design, number: int) -> dict:
-    herd = simulate(design, stream(design, number))
+    herd = (simulate_herds if design.bulls else simulate)(design, stream(design, number))
     fit, true = fitted(design, herd), TRUE_H2[design.model]
     h2 = fit.variances.set_index("component").loc["heritability"]
     recorded = fit.breeding_values.set_index("id")["probability"][herd.data.records["id"]]
@@ -128,6 +152,16 @@ HERITABILITY = Part(
     one,
     judge_heritability,
     16,
+)
+HERDS = Part(
+    {
+        f"{bulls} bulls, {size}, {incidence:.0%}": Design("animal", size, incidence, bulls=bulls)
+        for bulls in ("own", "shared")
+        for size, incidence in ((5, 0.2), (20, 0.05), (40, 0.2))
+    },
+    one,
+    judge_heritability,
+    12,
 )
 TREND = Part(
     {

@@ -27,6 +27,9 @@ class Pedigree:
         Whether ``dam`` holds the dam's sire, as in many sire models.
     gamma
         The relationships among the metafounders, which are the first rows. Empty if there are none.
+    parent_generations
+        Of each animal's parents, or empty. With them, the last of the `groups` is a slope: every grouped
+        parent has it once for each generation.
     """
 
     ids: np.ndarray
@@ -35,6 +38,7 @@ class Pedigree:
     groups: tuple[str, ...] = field(default=())
     maternal_grandsires: bool = False
     gamma: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    parent_generations: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         for name in ("sire", "dam"):
@@ -79,11 +83,11 @@ class Pedigree:
 
     @cached_property
     def generations(self) -> np.ndarray:
-        """Each animal's known generations, averaged over its lines of ancestors."""
-        first = len(self.gamma)
-        known = 0.5 * (self.sire >= first) + self._dam_share * (self.dam >= first)
-        _descend(self.sire, self.dam, self._dam_share, np.ones(len(self)), known.reshape(-1, 1))
-        return known
+        """Each animal's `depth`. A founder that is a parent goes by its earliest offspring instead."""
+        depth, parents = self.depth, np.concatenate([self.sire, self.dam])
+        earliest = np.full(len(self), depth.max(initial=0) + 1)
+        np.minimum.at(earliest, parents[parents >= 0], np.tile(depth, 2)[parents >= 0])
+        return np.where(self.founders & (earliest <= depth.max(initial=0)), earliest - 1, depth)
 
     @property
     def depth(self) -> np.ndarray:
@@ -154,6 +158,8 @@ class Pedigree:
         for parent, share in ((self.sire, 0.5), (self.dam, self._dam_share)):
             grouped = np.flatnonzero(parent < -1)
             shares[grouped, -2 - parent[grouped]] += share
+            if len(self.parent_generations):
+                shares[grouped, -1] += share * self.parent_generations[grouped]
         _descend(self.sire, self.dam, self._dam_share, np.ones(len(self)), shares)
         return shares
 

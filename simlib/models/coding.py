@@ -11,6 +11,7 @@ from simlib.genetics.pedigree import Pedigree
 from simlib.models.spec import DAM, Model
 
 UNKNOWN_DAM = ("", "0")
+_SWEEPS = 10
 
 
 class Classes(NamedTuple):
@@ -56,6 +57,19 @@ def codes_among(levels: pd.Index, records: pd.DataFrame, columns: list[str]) -> 
     """Where other records' levels stand among known ones; -1 for a new level."""
     own = classes_of(records, columns, records[columns].notna().all(axis=1).to_numpy())
     return np.append(levels.get_indexer(own.levels), -1)[own.codes]
+
+
+def plain_codes(records: pd.DataFrame, name: str) -> np.ndarray:
+    """An effect's levels as numbers, without labels. A missing value is a level like any other."""
+    return records.groupby(parts_of(name, records), dropna=False).ngroup().to_numpy()
+
+
+def within(values: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    """Values less their mean and their classes' means. A few sweeps come near enough for a test."""
+    values = values - values.mean()
+    for codes in classes * _SWEEPS:
+        values = values - (np.bincount(codes, values) / np.bincount(codes).clip(1))[codes]
+    return values
 
 
 def with_dams(records: pd.DataFrame, pedigree: Pedigree, model: Model) -> pd.DataFrame:

@@ -12,9 +12,10 @@ from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.models import pooling
-from simlib.models.coding import Classes, classes_of, incidence, parts_of, with_dams
+from simlib.models.clusters import clusters_differ, clusters_of
+from simlib.models.coding import Classes, classes_of, incidence, parts_of, plain_codes, with_dams
 from simlib.models.fixed import Effect, FixedEffects
-from simlib.models.spec import GROUPS, Model, pooled_name
+from simlib.models.spec import GROUPS, Model, cluster_name, pooled_name
 from simlib.models.terms import DIRECT, Column, Term, animal_rows, genetic_term, random_term
 from simlib.numerics.product import scale_rows
 
@@ -55,12 +56,15 @@ class Design:
         self.animals = animal_rows(pd.Index(self.pedigree.ids), self.records[model.id], everyone)
         self.model = model = _with_span(model, self.records)
         if model.pooled is None:
-            self.model = model = replace(model, pooled=self._small_classes())
+            pooled = self._small_classes()
+            clustered = tuple(name for name in pooled if name != GROUPS and self._needs_clusters(name))
+            self.model = model = replace(model, pooled=pooled, clustered=clustered)
 
         genetic = genetic_term(self.records, self.recorded, self.pedigree, model)
         terms = [genetic, *(random_term(self.records, self.recorded, name, model) for name in model.random)]
         self.trends: dict[tuple[str, int], np.ndarray] = {}
         terms += [self._pooled_term(name, genetic) for name in model.pooled or ()]
+        terms += [_cluster_term(term, term.clusters) for term in terms if term.clusters is not None]
         self.fixed = [FixedEffects(self._fixed_effects(a, genetic, terms)) for a in range(self.traits)]
 
         edges = np.cumsum([0, *(fixed.basis.shape[1] for fixed in self.fixed)]).tolist()
@@ -115,15 +119,37 @@ class Design:
         given = model.variances.keys() | model.priors.keys()
         for name in model.fixed:
             traits = [a for a in model.traits_of("fixed", name) if a in model.categorical]
+            label = pooled_name(name, model.random)
             if any(
-                pooled_name(name, model.random) in given
+                {label, cluster_name(label)} & given
                 or pooling.has_small_levels(self._classes(name, [a]), self.y[:, a])
                 for a in traits
             ):
                 pooled.append(name)
         shares = self.pedigree.group_shares[self.animals]
         small = (GROUPS in given or pooling.has_small_group(shares, self.y[:, a]) for a in model.categorical)
-        return (*pooled, GROUPS) if self.pedigree.groups and any(small) else tuple(pooled)
+        inferred = len(self.pedigree.parent_generations) > 0
+        return (*pooled, GROUPS) if self.pedigree.groups and not inferred and any(small) else tuple(pooled)
+
+    def _needs_clusters(self, name: str) -> bool:
+        """A variance or a prior that the user gave the class is the whole of its prior."""
+        model, label = self.model, pooled_name(name, self.model.random)
+        given = model.variances.keys() | model.priors.keys()
+        if {label, cluster_name(label)} & given:
+            return cluster_name(label) in given
+        for a in set(model.traits_of("fixed", name)) & set(model.categorical):
+            classes, others = (
+                self._classes(name, [a]),
+                [
+                    plain_codes(self.records, other)
+                    for role, other in model.effects
+                    if role in ("fixed", "random") and other != name and a in model.traits_of(role, other)
+                ],
+            )
+            clusters = clusters_of(classes, self.animals, self.pedigree)
+            if clusters_differ(classes, clusters, self.y[:, a], others):
+                return True
+        return False
 
     def _pooled_term(self, name: str, genetic: Term) -> Term:
         traits = [a for a in range(self.traits) if self.is_pooled(name, a)]
@@ -139,7 +165,10 @@ class Design:
             columns.append(Column(a, DIRECT, incidence(own.codes, len(levels))))
             cases = self.y[:, a] if a in self.model.categorical else self.y[:, self.model.categorical[0]]
             self.trends[label, a] = pooling.trend_covariates(own, self.animals, self.pedigree, cases)
-        return Term(label, "pooled", levels, tuple(columns), name)
+        clusters = None
+        if name in self.model.clustered:
+            clusters = clusters_of(Classes(codes, levels), self.animals, self.pedigree)
+        return Term(label, "pooled", levels, tuple(columns), name, clusters=clusters)
 
     def _group_column(self, column: Column) -> Column:
         return column._replace(incidence=column.incidence @ sp.csr_array(self.pedigree.group_shares))
@@ -170,6 +199,13 @@ class Design:
                     Effect(trend_effect(term), levels, members @ sp.csr_array(trend), is_shown=False)
                 )
         return effects
+
+
+def _cluster_term(term: Term, clusters: np.ndarray) -> Term:
+    members = incidence(clusters, clusters.max() + 1)
+    columns = tuple(column._replace(incidence=column.incidence @ members) for column in term.columns)
+    levels = pd.Index(np.arange(members.shape[1]).astype(str))
+    return Term(cluster_name(term.name), "pooled", levels, columns, term.source, is_shown=False)
 
 
 def group_effect(column: Column) -> str:

@@ -11,7 +11,6 @@ from simlib.models.quantities import HERITABILITY, Quantity
 from simlib.models.spec import GROUPS
 
 _VAGUE_HERITABILITY = 0.5  # width of the 95% interval
-_MANY_UNKNOWN = 0.05  # of the records
 
 
 def design_notes(design: Design) -> Iterator[str]:
@@ -28,17 +27,22 @@ def design_notes(design: Design) -> Iterator[str]:
                 f"Some unknown-parent groups have too few cases of {traits} to stand alone, so the groups "
                 f"share a normal prior. Its variance, {term.name}, is no part of the heritability."
             )
+        elif not term.is_shown:
+            yield (
+                f"The levels of {term.source} fall into {len(term.levels):,} clusters that share families, as "
+                f"herds do. The clusters differ, so the prior has an effect for each, with variance {term.name}."
+            )
         else:
             yield (
                 f"The levels of {term.source} are too small for flat priors in {traits}, so they share a normal "
                 f"prior, whose mean follows their animals' generation. Its variance, {term.name}, is no part of "
                 "the heritability."
             )
-    if (share := _late_unknown_parents(design)) > _MANY_UNKNOWN:
+    if len(design.pedigree.parent_generations):
         yield (
-            f"{share:.0%} of the records are of animals of later generations with an unknown parent, who is "
-            "taken to be of the base population. If parents were selected, the genetic trend is then too low "
-            "and those animals are underrated: put the unknown parents into groups by year."
+            "The records show that the unknown parents of later generations are not like the base population. "
+            f"So their merit follows their sex and generation, as {GROUPS} among the effects shows. "
+            "Groups in the pedigree take its place, and --no-auto-groups leaves it out."
         )
     if model.regression and not any(
         name.split(":")[0] == model.regression.column for _, name in model.effects
@@ -88,18 +92,6 @@ def _heritability_notes(design: Design, quantity: Quantity, interval: Interval) 
             f"The data do not determine the genetic variance of {trait.name}: its heritability could be "
             f"{interval.lower:.2f} to {interval.upper:.2f}. Fix the variance, or give it a prior."
         )
-
-
-def _late_unknown_parents(design: Design) -> float:
-    """The share of records whose animal has one parent in no group, and the other with known parents."""
-    pedigree, animals = design.pedigree, design.animals
-    if design.model.sire_model or (pedigree.dam < 0).all():  # here the dams are left out on purpose
-        return 0.0
-    known, unknown = (
-        np.maximum(pedigree.sire, pedigree.dam)[animals],
-        np.minimum(pedigree.sire, pedigree.dam)[animals],
-    )
-    return float(np.mean((unknown == -1) & (known >= 0) & ~pedigree.founders[known]))
 
 
 def _has_only_full_sibs(design: Design) -> bool:

@@ -73,11 +73,8 @@ def group_trend(pedigree: Pedigree, animals: np.ndarray, y: np.ndarray) -> np.nd
 
 
 def _group_generations(pedigree: Pedigree) -> np.ndarray:
-    """The mean generation of each group's mates. For a founder's parents, that comes from its offspring."""
-    depth, parents = pedigree.depth.astype(float), np.concatenate([pedigree.sire, pedigree.dam])
-    of_offspring = pd.Series(np.tile(depth, 2)).groupby(parents).min().reindex(range(len(depth))).to_numpy()
-    of_parents = np.maximum(np.where(pedigree.founders, of_offspring - 1, depth) - 1, 0)
-    means = (
-        pd.Series(np.tile(of_parents, 2)).groupby(-2 - parents).mean().reindex(range(len(pedigree.groups)))
-    )
+    """The mean generation of each group's unknown parents."""
+    of_parents = pd.Series(np.tile(np.maximum(pedigree.generations - 1, 0), 2))
+    groups = -2 - np.concatenate([pedigree.sire, pedigree.dam])
+    means = of_parents.groupby(groups).mean().reindex(range(len(pedigree.groups)))
     return np.nan_to_num(means.fillna(means.mean()).to_numpy())

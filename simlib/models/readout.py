@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from simlib.models.coding import incidence
 from simlib.models.design import Design, group_effect, place, trend_effect
-from simlib.models.spec import GROUPS, INDEX
+from simlib.models.spec import GROUPS, INDEX, cluster_name
 from simlib.models.terms import DIRECT, Column, Term
 
 
@@ -97,9 +97,12 @@ class Readout:
     def _select(self, term: Term, column: int) -> sp.csr_array:
         return incidence(term.equations_of(column), self._design.size)
 
-    def _with_trend(self, term: Term, column: int) -> sp.csr_array:
+    def _with_prior_mean(self, term: Term, column: int) -> sp.csr_array:
         """A pooled level's effect includes the mean of its prior."""
         trait, rows = term.columns[column].trait, self._select(term, column)
+        if term.clusters is not None:
+            own = next(other for other in self._design.terms if other.name == cluster_name(term.name))
+            rows = rows + self._select(own, column)[term.clusters]
         trend = self._design.trends.get((term.name, trait), np.empty(0))
         if not trend.size or any(earlier.trait == trait for earlier in term.columns[:column]):
             return rows
@@ -117,17 +120,19 @@ class Readout:
         for term in (term for term in self._design.terms if term.source == GROUPS):
             for k, own in enumerate(term.columns):
                 if (own.trait, own.effect) == (column.trait, column.effect):
-                    return self._with_trend(term, k)
+                    return self._with_prior_mean(term, k)
         return self._fixed(column.trait, group_effect(column))
 
     def _effects_of(self, trait: int) -> list[tuple[pd.DataFrame, sp.csr_array]]:
         design = self._design
         shown = [effect for effect in design.fixed[trait].effects if effect.is_shown]
         parts = [(effect.name, effect.levels, self._fixed(trait, effect.name)) for effect in shown]
-        for term in (term for term in design.terms if term.kind != "genetic"):
+        for term in (term for term in design.terms if term.kind != "genetic" and term.is_shown):
             for k, column in enumerate(term.columns):
                 if column.trait == trait:
-                    parts.append((term.effect_name(column.effect), term.levels, self._with_trend(term, k)))
+                    parts.append(
+                        (term.effect_name(column.effect), term.levels, self._with_prior_mean(term, k))
+                    )
         name = design.model.traits[trait].name
         return [
             (pd.DataFrame({"trait": name, "effect": e, "level": levels}), rows) for e, levels, rows in parts

@@ -26,6 +26,11 @@ def pooled_name(name: str, random: tuple[str, ...]) -> str:
     return f"{name}_fixed" if name in random else name
 
 
+def cluster_name(pooled: str) -> str:
+    """The variance component of the clusters of a pooled class's levels."""
+    return f"{pooled}_cluster"
+
+
 @dataclass(frozen=True)
 class Trait:
     """A column of the records, and how it is modelled."""
@@ -107,7 +112,9 @@ class Model:
         that are given are held, and the rest are estimated.
     pooled
         The fixed classes, and perhaps GROUPS, whose levels share a prior in the categorical traits.
-        None leaves that to the size of the levels.
+        None leaves that to the size of the levels, and `clustered` to the records.
+    clustered
+        The pooled classes whose prior also has an effect for each cluster of related levels.
     index
         The weight of each trait in a selection index.
     """
@@ -129,6 +136,7 @@ class Model:
     regression: Regression | None = None
     only: dict[tuple[Role, str], tuple[str, ...]] = field(default_factory=dict)
     pooled: tuple[str, ...] | None = None
+    clustered: tuple[str, ...] = ()
     index: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -15,7 +15,7 @@ from simlib.models.parameters import Parameters, Values, upper_triangles
 from simlib.models.prediction import Part, Predictor
 from simlib.models.quantities import Quantity
 from simlib.models.readout import Merit, Readout
-from simlib.models.spec import GENETIC, GROUPS, RESIDUAL
+from simlib.models.spec import GENETIC, GROUPS, RESIDUAL, cluster_name
 from simlib.models.terms import MATERNAL
 
 _THRESHOLD_RANGE = 50  # SD of the liability, within which a category's calibrated threshold is sought
@@ -199,7 +199,7 @@ def _parts(design: Design, readout: Readout, solution: Solution, effects: pd.Dat
                 source = source if (role, source) in model.effects else ""
                 means = np.append(means, np.average(means, weights=counts))
                 yield Part(a, role, source, "", effect.levels, means, np.zeros(len(means)))
-        for term in design.terms:
+        for term in (term for term in design.terms if term.is_shown):
             for k, column in ((k, column) for k, column in enumerate(term.columns) if column.trait == a):
                 if term.kind == "genetic":
                     means = readout.by_merit(solution.mean)[k] / model.breeding_factor
@@ -211,7 +211,10 @@ def _parts(design: Design, readout: Readout, solution: Solution, effects: pd.Dat
                     means, sd = following(len(term.levels))
                 if term.source != GROUPS:  # the groups are part of the breeding values
                     source = str(model.maternal) if column.effect == MATERNAL else term.source
-                    variances = np.append(sd**2, solution.values.covariances[term.name][k, k])
+                    names = [term.name] if term.clusters is None else [term.name, cluster_name(term.name)]
+                    variances = np.append(
+                        sd**2, sum(solution.values.covariances[name][k, k] for name in names)
+                    )
                     yield Part(
                         a, term.kind, source, column.effect, term.levels, np.append(means, 0), variances
                     )

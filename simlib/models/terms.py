@@ -33,7 +33,8 @@ class Term:
 
     A "genetic" term's levels are related by A or H. Those of a "random" term are independent. A "pooled"
     term is a fixed class whose levels share a prior, so its variance is no part of the heritability.
-    `source` is the effect of the model that it comes from.
+    `source` is the effect of the model that it comes from. A pooled term may give each level's cluster.
+    The clusters are a term of their own, which is not shown: it is part of the levels' effects.
     """
 
     name: str
@@ -42,6 +43,8 @@ class Term:
     columns: tuple[Column, ...]
     source: str
     offset: int = 0
+    clusters: np.ndarray | None = None
+    is_shown: bool = True
 
     @property
     def width(self) -> int:

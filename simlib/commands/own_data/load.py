@@ -94,6 +94,10 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     if pedigree is not None and options.metafounders:
         pedigree = _with_metafounders(pedigree, genotypes, options, log)
     dataset = Dataset(read.frame, pedigree, genotypes, read.categories)
+    if fit and options.auto_groups and model.method != "bayesa":
+        from simlib.inference.late_parents import with_late_parents
+
+        dataset = with_late_parents(dataset, model)
     for trait, labels in read.categories.items():
         log.notes.append(f"Categories of {trait}, in increasing order of liability: {' < '.join(labels)}.")
     announce(log)

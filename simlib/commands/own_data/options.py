@@ -26,6 +26,7 @@ from simlib.models.spec import (
     Role,
     Trait,
     VarianceSource,
+    cluster_name,
     pooled_name,
 )
 
@@ -48,6 +49,8 @@ class Options:
         A code for a missing call, besides 5, a blank and NA. Repeatable.
     groups
         A parent code that is an unknown-parent group. Negative codes need no listing. Repeatable.
+    auto_groups
+        Without groups, let the merit of unknown parents follow their generation if the records show it.
     maternal_grandsires
         The pedigree's third column is the dam's sire. A header that says so is enough.
     id
@@ -132,6 +135,7 @@ class Options:
     missing: Names = ()
     missing_genotype: Names = ()
     groups: Names = ()
+    auto_groups: bool = True
     maternal_grandsires: bool = False
 
     id: str | None = None
@@ -295,7 +299,8 @@ class Options:
         """A fixed class has a variance where a categorical trait pools its levels."""
         random, components = self._named("random"), [GENETIC, RESIDUAL, *self._named("random")]
         if any(trait.is_categorical for trait in self.traits):
-            components += [*(pooled_name(name, random) for name in self._named("fixed")), GROUPS]
+            pooled = [pooled_name(name, random) for name in self._named("fixed")]
+            components += [*pooled, *map(cluster_name, pooled), GROUPS]
         return [*components, MARKER] if self.method == "bayesa" else components
 
     def _part(self, kind: Any) -> Any:

@@ -91,6 +91,7 @@ def fingerprint(dataset: Dataset, model: Model, *more: object) -> str:
     parts = [model, list(dataset.records), pd.util.hash_pandas_object(dataset.records, index=False), *more]
     if (pedigree := dataset.pedigree) is not None:
         parts += [pedigree.ids, pedigree.sire, pedigree.dam, pedigree.maternal_grandsires, pedigree.gamma]
+        parts.append(pedigree.parent_generations)
     if (genotypes := dataset.genotypes) is not None:
         parts += [genotypes.ids, genotypes.one, genotypes.two]
     digest = hashlib.sha256(__version__.encode())
