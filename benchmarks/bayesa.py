@@ -65,6 +65,7 @@ def ours(folder, job):
 
     from simlib.dataset import Dataset
     from simlib.inference.bayesa.fit import fit_bayesa
+    from simlib.inference.focal import Focal
     from simlib.models.spec import Chains, Model, Prior, Trait
 
     genotypes, y, scale = load(folder / f"{'dense' if job == 'dense' else 'ordinary'}.npz")
@@ -74,12 +75,12 @@ def ours(folder, job):
     # With 8 chains of 256 draws, no draw of the watched sires is thinned away.
     options = {"priors": priors, "chains": Chains(rounds=316, burn_in=60)} if job == "same" else {}
     data = Dataset(pd.DataFrame({"id": genotypes.ids, "y": y}), genotypes=genotypes)
-    watched = genotypes.ids[np.linspace(0, len(y) - 1, WATCHED).astype(int)]
+    watched = Focal(np.linspace(0, len(y) - 1, WATCHED).astype(int), np.arange(len(y)))
     fit = fit_bayesa(data, Model("id", (Trait("y"),), **options), focal=watched)
     if job == "same":
         np.savez(
             folder / "ours.npz",
-            values=fit.focal.values.reshape(-1, 8, WATCHED).T,
+            values=fit.focal[0].values.reshape(-1, 8, WATCHED).T,
             residual=fit.traces["y residual"],
         )
     elif job != "compile":

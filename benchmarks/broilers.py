@@ -1,13 +1,18 @@
 """Simulated broiler data for the benchmarks."""
 
+from dataclasses import replace
+
 from simlib.dataset import Dataset
 from simlib.genetics.quality_limits import QualityLimits
 from simlib.io.quality import control_quality
+from simlib.models.spec import Genomic
 from simlib.runner import replicate
 from simlib.runner.scenarios import load_study
 from simlib.runner.settings import Settings, parse
-from simlib.simulation.population import Population
+from simlib.simulation.population import SURVIVAL, Population
 from simlib.validation.evaluation import Split
+
+PAPERS_MODEL = replace(SURVIVAL, genomic=Genomic(frequencies="observed", variances_from="joint"))
 
 
 def settings_of(study: str = "bermann2021", changes: dict | None = None) -> Settings:

@@ -45,7 +45,7 @@ def compare(name: str, variance_size: int) -> None:
         single_step(data, model),
         ["estimate", "lower", "upper"],
     )
-    ep, _, ep_whole = evaluate(data, model, split)
+    (ep, *_), _, ep_whole = evaluate(data, model, split)
     wanted = {"focal": split.focal, "base": ep.ids[ep.base], "genomic": genomic, "sd": False}
 
     def sample(records: Dataset, size: int, variances: dict, what: str):
@@ -84,7 +84,7 @@ def compare(name: str, variance_size: int) -> None:
     mcmc = from_solutions(
         ep.name, ep.ids, partial.ebv[:, 0], whole.ebv[:, 0], split.focal, data.pedigree, variance
     )
-    both = {"EP": ep, "MCMC": replace(mcmc, focal_variance=whole.focal.variance)}
+    both = {"EP": ep, "MCMC": replace(mcmc, focal_variance=whole.focal[0].variance)}
     print(
         pd.DataFrame(
             {k: lr_statistics([v]).set_index("statistic")["estimate"] for k, v in both.items()}

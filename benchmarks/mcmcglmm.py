@@ -19,10 +19,9 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from simlib.inference.ep import Propagation
 from simlib.inference.mcmc.hamiltonian import Hamiltonian
-from simlib.models.design import Design
-from simlib.models.parameters import Parameters
+from simlib.inference.mcmc.whitened import WhitenedPosterior
+from simlib.inference.mixed_model import MixedModel, Wanted
 from simlib.simulation.population import SURVIVAL
 
 BIRDS = slice(-4500, None, 45)
@@ -49,23 +48,25 @@ def rates(draws: np.ndarray, seconds: float) -> dict[str, float]:
     return {"seconds": seconds, "EBV": np.median(birds) / seconds, "variance": variance / seconds}
 
 
-def ours(ep: Propagation, rounds: int) -> dict[str, float]:
-    sampler, rng, draws = Hamiltonian(ep, None, None), np.random.default_rng(1), []
+def ours(mixed: MixedModel, rounds: int) -> dict[str, float]:
+    found, rng, draws = mixed.pedigree_profile.estimate, np.random.default_rng(1), []
+    target = WhitenedPosterior(found.objective.surface, found.point.found, found.covariance)
+    sampler = Hamiltonian(target, mixed.readout, mixed.quantities, None)
     state = sampler.start(rng, sampler.chains)
     for _ in range(sampler.burn_in):
         sampler.step(state, rng, True)
     began = time.process_time()
     for _ in range(rounds):
         draw = sampler.step(state, rng, False)
-        draws.append(np.vstack([draw.parameters["y genetic"], draw.effects[BIRDS]]))
+        draws.append(np.vstack([draw.parameters["y genetic"], draw.effects[sampler.watched][BIRDS]]))
     return rates(np.stack(draws, axis=-1), time.process_time() - began)
 
 
-def theirs(ep: Propagation, records: pd.DataFrame, rounds: int) -> dict[str, float]:
-    pedigree = ep.design.pedigree
+def theirs(mixed: MixedModel, rounds: int) -> dict[str, float]:
+    pedigree, (variance,) = mixed.design.pedigree, mixed.pedigree_profile.estimate.point.free
     numbers = np.arange(1, len(pedigree) + 1)
     tables = {
-        "records": records.assign(id=ep.design.terms[0].codes + 1),
+        "records": mixed.design.records.assign(id=mixed.design.animals + 1),
         "pedigree": pd.DataFrame({"id": numbers, "dam": pedigree.dam + 1, "sire": pedigree.sire + 1}),
         "birds": pd.DataFrame({"id": numbers[BIRDS]}),
     }
@@ -73,18 +74,17 @@ def theirs(ep: Propagation, records: pd.DataFrame, rounds: int) -> dict[str, flo
         for name, table in tables.items():
             table.to_csv(Path(folder, f"{name}.csv"), index=False)
         Path(folder, "run.R").write_text(SCRIPT)
-        command = ["Rscript", "run.R", *map(str, (rounds, rounds // 8, ep.values.covariances[0, 0, 0]))]
+        command = ["Rscript", "run.R", *map(str, (rounds, rounds // 8, variance))]
         seconds = float(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
         return rates(pd.read_csv(Path(folder, "draws.csv")).to_numpy().T[:, None], seconds)
 
 
 def main(rounds: int) -> None:
-    data, model = broilers.simulate(broilers.settings_of()).dataset(), replace(SURVIVAL, method="mcmc")
-    began, design = time.process_time(), Design.of(data, model)
-    ep = Propagation(design, Parameters(design, model), None)
-    ep.run()
-    seconds = time.process_time() - began
-    table = pd.DataFrame({"ours": ours(ep, rounds // 10), "MCMCglmm": theirs(ep, data.records, rounds)}).T
+    data = broilers.simulate(broilers.settings_of()).dataset().without_genotypes()
+    began = time.process_time()
+    MixedModel(data, SURVIVAL).fit(None, Wanted(sd=False))
+    seconds, mixed = time.process_time() - began, MixedModel(data, replace(SURVIVAL, method="mcmc"))
+    table = pd.DataFrame({"ours": ours(mixed, rounds // 10), "MCMCglmm": theirs(mixed, rounds)}).T
     ratio = table.loc["ours"] / table.loc["MCMCglmm"]
     print(table.round(3), f"\nratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.0f}")
     needed = 400 / table.loc["MCMCglmm", "EBV"]

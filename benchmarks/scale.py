@@ -37,7 +37,6 @@ def fit(path: Path) -> None:
     from simlib.dataset import Dataset
     from simlib.genetics.genotypes import Genotypes
     from simlib.genetics.pedigree import Pedigree
-    from simlib.simulation.population import SURVIVAL
     from simlib.store import load_arrays
     from simlib.validation.evaluation import evaluate
 
@@ -47,7 +46,7 @@ def fit(path: Path) -> None:
         Pedigree(*(arrays[name] for name in ("animals", "sire", "dam"))),
         Genotypes(*(arrays[name] for name in ("ids", "snps", "one", "two"))),
     )
-    evaluation, _, _ = evaluate(data, SURVIVAL, broilers.last_generation(data))
+    (evaluation,), _, _ = evaluate(data, broilers.PAPERS_MODEL, broilers.last_generation(data))
     print(len(data.pedigree), len(data.genotypes), len(data.genotypes.snps), evaluation.genetic_variance)
 
 

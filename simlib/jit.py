@@ -12,7 +12,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-from simlib.sources import fingerprint
+from simlib.code_fingerprint import fingerprint
 from simlib.store import atomic
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -73,7 +73,8 @@ def run_verb(verb, *arguments):
     if verb in ("run", "simulate"):
         changes = SHRUNK.get(study, SMALL_DAIRY if (verb, study) == ("simulate", "gaddis2015") else {})
         more = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
-        more += ["--dry-run"] * (not changes and "--dry-run" not in arguments)
+        if not changes and "--dry-run" not in arguments:
+            more.append("--dry-run")
     if verb == "init":
         Path(arguments[1]).unlink(missing_ok=True)
     end = arguments.index("--") if "--" in arguments else len(arguments)

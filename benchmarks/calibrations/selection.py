@@ -149,7 +149,7 @@ def _mid(selection: str, genotyped: str, pedigree: str = "whole") -> Design:
 
 
 MID_SIZED = Part(
-    {f"{how}, {who}": _mid(how, who) for how in list(SELECTIONS)[:3] for who in list(GENOTYPED)[:4]}
+    {f"{how}, {who}": _mid(how, who) for how in list(SELECTIONS)[:3] for who in GENOTYPED}
     | {
         f"{how}, survivors, two generations": Design("demo", _mid(how, "survivors").changes | SHALLOW)
         for how in ("none", "on TM")

@@ -7,14 +7,14 @@ from numba import types
 from numba.extending import intrinsic
 
 from simlib.jit import kernel
+from simlib.numerics.plain_vectors import or_plain
 
 
+@or_plain
 @intrinsic
-def _ctpop(_context: Any, _word: Any) -> Any:
+def popcount(_context: Any, _word: Any) -> Any:
+    """The set bits of one word, inside a kernel."""
     return types.int64(types.uint64), lambda _c, builder, _s, args: builder.ctpop(args[0])
-
-
-popcount: Any = _ctpop  # set bits of one word, inside a kernel
 
 
 def pack(flags: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from simlib.models.terms import animal_rows
 INFERRED_GROUPS = ("late sires", "late dams", "per generation")
 _MANY = 0.02  # of the records, whose animal must have a late unknown parent
 _EVIDENCE = 3.0  # standard errors
-_HERITABILITY = 0.3  # for the test alone
+_SHARE = 0.3  # of the records' variance, that the test alone gives to each random effect
 _TELLS_TIME = 0.5  # the share of the generations' variance that a fixed class must explain
 
 
@@ -51,7 +51,7 @@ def with_late_parents(dataset: Dataset, model: Model) -> Dataset:
 
 
 def _generations(pedigree: Pedigree, animals: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
-    """Each animal's. Its own is short by the ancestors that it lacks, so its contemporaries' mean is better."""
+    """An animal's own count is short by the ancestors that it lacks, so it takes its contemporaries' mean."""
     born = pedigree.generations.astype(float)
     known = pd.Series(born[animals]).where(~pedigree.founders[animals])
     guesses = [known.groupby(codes).transform("mean") for codes in classes]
@@ -66,12 +66,12 @@ def _shows_merit(dataset: Dataset, model: Model, trait: str) -> bool:
     """By one BLUP of the records as they stand. Without selection the groups are 0 at any heritability."""
     own = [(role, name) for role, name in model.effects if trait in model.only.get((role, name), [trait])]
     fixed, covariates = (tuple(name for role, name in own if role == kind) for kind in ("fixed", "covariate"))
+    # Herds differ in how well their pedigrees are known, so without them their effects would pass for merit.
+    random = tuple(dict.fromkeys(name for role, name in own if role in ("random", "maternal")))
     total = float(dataset.records[trait].var())
-    variances: dict[str, Covariance] = {
-        GENETIC: (_HERITABILITY * total,),
-        RESIDUAL: ((1 - _HERITABILITY) * total,),
-    }
-    design = Design(dataset, Model(model.id, (Trait(trait),), fixed, covariates, variances=variances))
+    variances: dict[str, Covariance] = {name: (_SHARE * total,) for name in (GENETIC, *random)}
+    variances[RESIDUAL] = ((1 - _SHARE) * total,)
+    design = Design(dataset, Model(model.id, (Trait(trait),), fixed, covariates, random, variances=variances))
     parameters, readout = Parameters(design), Readout(design)
     posterior = propagate(Solver(Likelihood(design), None), parameters, parameters.start, 1.0).posterior
     groups = readout.matrix[readout.effect_rows][np.flatnonzero(readout.effects["effect"] == GROUPS)]

@@ -24,7 +24,7 @@ from simlib.inference.variances.source import Source, runaway_guard, variance_so
 from simlib.inference.variances.surface import Surface
 from simlib.models.design import Design
 from simlib.models.fitted import Fit, Interval
-from simlib.models.likelihood import ALIKE_PRIOR_SD, Likelihood
+from simlib.models.likelihood import EXTREME_PRIOR_SD, Likelihood
 from simlib.models.parameters import Parameters
 from simlib.models.priors import Priors, unbounded_liabilities
 from simlib.models.quantities import Quantity, quantities
@@ -68,7 +68,7 @@ class MixedModel:
         size._replace(snps=0).require_memory(self.model, wanted.sd and wanted.exact_sd)
         source = Source(True, "")
         if genomic and self.parameters.estimates_variances:
-            source = variance_source(self.design, genomic)
+            source = variance_source(self.design, genomic, lambda: self.pedigree_profile)
         solvers = self._solvers(genomic, size.is_dense(self.model, wanted.sd and wanted.exact_sd))
 
         profile = None
@@ -83,7 +83,7 @@ class MixedModel:
         notes = [
             *filter(None, [genomic.note if genomic else "", source.note]),
             *self.priors.notes,
-            *self._alike_note(),
+            *self._extreme_note(),
         ]
         statistics: dict[str, float | str] = {
             "records": len(self.design.y),
@@ -298,12 +298,13 @@ class MixedModel:
             **statistics,
         }
 
-    def _alike_note(self) -> list[str]:
-        if not self.likelihood.alike_levels:
+    def _extreme_note(self) -> list[str]:
+        if not self.likelihood.extreme_levels:
             return []
         return [
-            f"All records lie in one extreme category for {some(self.likelihood.alike_levels, 10)}. Each such "
-            f"level has a normal prior around the overall incidence, {ALIKE_PRIOR_SD:g} residual SD wide."
+            f"All records lie in one extreme category for {some(self.likelihood.extreme_levels, 10)}. "
+            "Each such level has a normal prior around the overall incidence, "
+            f"{EXTREME_PRIOR_SD:g} residual SD wide."
         ]
 
 

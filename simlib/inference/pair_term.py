@@ -2,7 +2,7 @@
 
 It is the sum, over pairs of records, of skew * skew * correlation^3 / 6 (Opper, Paquet and Winther 2013).
 With one binary record per animal it grows with the genetic variance, and without it that variance comes out
-several percent too low. Only records of close relatives, or of one small level, are correlated enough to count.
+several percent too low. Only records of close relatives, or of one small level, are correlated enough.
 """
 
 from math import exp, lgamma

@@ -49,7 +49,7 @@ def sampled_variances(
 
 
 def _pool(sampled: np.ndarray, expected: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, float]:
-    """Shrink sampled variances towards the expected ones times their stratum's ratio; and the relative error."""
+    """Sampled variances, shrunk towards the expected ones times their stratum's ratio; and their error."""
     noise, size = 2 / SD_DRAWS, np.maximum(np.bincount(strata), 1)
     ratio = np.log(sampled / expected) + noise / 2
     centre = (np.bincount(strata, ratio) / size)[strata]

@@ -170,7 +170,7 @@ def _parameters(
     lines += ["(CO)VARIANCES", *covariance("genetic", 0.05 if model.sire_model else 0.2)]
 
     options = [f"cat {' '.join(map(str, categories))}" if any(categories) else f"missing {missing}"]
-    components = ["genetic", *model.random, *["residual"] * (not all(categories))]
+    components = ["genetic", *model.random, *([] if all(categories) else ["residual"])]
     if any(categories) and all(name in model.variances for name in components):
         options.append("fixed_var mean")
     if dataset.genotypes is not None:

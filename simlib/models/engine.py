@@ -33,7 +33,7 @@ def fit_dataset(
     Parameters
     ----------
     sd
-        Whether to compute SDs, reliabilities and the log likelihood, which can cost more than the breeding values.
+        Whether to compute SDs, reliabilities and the log likelihood, which can cost more than the EBV.
     exact_sd
         Without it, many genotyped animals get approximate SDs even where exact ones are within the limits.
     focal, base
@@ -45,7 +45,7 @@ def fit_dataset(
     genomic
         The result of `single_step`, to share it between fits of the same animals.
     mixed
-        This model of these records, to share the pedigree's variances between fits with and without genotypes.
+        This model of these records, to share the pedigree's variances with the genomic fit.
     """
     rows = None
     if focal is not None and base is not None:

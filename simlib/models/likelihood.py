@@ -18,7 +18,7 @@ from simlib.models.parameters import Values
 from simlib.models.spec import RESIDUAL
 from simlib.numerics import blocks
 
-ALIKE_PRIOR_SD = 2.0  # in residual SD, for a fixed level whose records all lie in one extreme category
+EXTREME_PRIOR_SD = 2.0  # in residual SD, for a fixed level whose records all lie in one extreme category
 
 
 class Pattern(NamedTuple):
@@ -99,7 +99,7 @@ class Likelihood:
     ----------
     w
         The rows (record * traits + trait) by the equations.
-    alike_levels
+    extreme_levels
         The names of those levels, whose records all lie in one extreme category.
     flat_levels
         By categorical trait: how many of its fixed effects have no prior.
@@ -118,22 +118,22 @@ class Likelihood:
         }
         self.patterns = _patterns(design, self.category)
 
-        self.alike_levels: list[str] = []
+        self.extreme_levels: list[str] = []
         self.flat_levels: dict[int, int] = {}
-        self._alike_traits = np.empty(0, int)
+        self._extreme_traits = np.empty(0, int)
         priors: list[sp.csr_array] = []
         for a in categorical:
-            means, names = self._alike(a)
+            means, names = self._extreme_levels(a)
             self.flat_levels[a] = max(design.fixed[a].basis.shape[1] - len(names), 0)
-            self.alike_levels += (
+            self.extreme_levels += (
                 names if len(categorical) == 1 else [f"{n} of {design.model.traits[a].name}" for n in names]
             )
-            self._alike_traits = np.append(self._alike_traits, np.full(len(names), a))
+            self._extreme_traits = np.append(self._extreme_traits, np.full(len(names), a))
             priors.append(place(means, np.arange(design.size)[design.fixed_equations[a]], design.size))
         n, t = design.y.shape
-        self.rows = n + len(self._alike_traits)
+        self.rows = n + len(self._extreme_traits)
         targets = [np.arange(n) * t + a for a in range(t)] + [
-            np.arange(n, self.rows) * t + self._alike_traits
+            np.arange(n, self.rows) * t + self._extreme_traits
         ]
         placing = incidence(np.concatenate(targets), self.rows * t).T
         self.w = sp.csr_array(placing @ sp.vstack([*design.by_trait, *priors], format="csr"))
@@ -163,13 +163,13 @@ class Likelihood:
                 whitened[np.ix_(rows, categorical)] = blocks.product(root.mT, site.value - offset[..., None])[
                     ..., 0
                 ]
-        rows, traits = np.arange(len(design.y), self.rows), self._alike_traits
-        roots[rows, traits, traits] = 1 / (ALIKE_PRIOR_SD * np.sqrt(residual[traits, traits]))
-        whitened[rows, traits] = [self.above_lowest[a] / ALIKE_PRIOR_SD for a in traits]
+        rows, traits = np.arange(len(design.y), self.rows), self._extreme_traits
+        roots[rows, traits, traits] = 1 / (EXTREME_PRIOR_SD * np.sqrt(residual[traits, traits]))
+        whitened[rows, traits] = [self.above_lowest[a] / EXTREME_PRIOR_SD for a in traits]
         log_constant += np.log(roots[rows, traits, traits] / np.sqrt(2 * np.pi)).sum()
         return Observations(roots, whitened.ravel(), log_constant)
 
-    def _alike(self, trait: int) -> tuple[sp.csr_array, list[str]]:
+    def _extreme_levels(self, trait: int) -> tuple[sp.csr_array, list[str]]:
         """The mean row of the basis, and the name, of each level that a flat prior would send to infinity."""
         fixed, rows = self.design.fixed[trait], self.design.recorded[:, trait]
         members, names = [], []
@@ -184,9 +184,9 @@ class Likelihood:
                     names += [f"{effect.name} {value:g}" for value in found]
         member, category = sp.hstack(members, format="csc"), self.category[rows, trait]
         size, total = member.sum(axis=0), category @ member
-        alike = np.flatnonzero((total == 0) | (total == size * category.max()))
-        means = sp.diags_array(1 / size[alike]) @ member[:, alike].T @ fixed.basis[rows]
-        return sp.csr_array(means), [names[k] for k in alike]
+        extreme = np.flatnonzero((total == 0) | (total == size * category.max()))
+        means = sp.diags_array(1 / size[extreme]) @ member[:, extreme].T @ fixed.basis[rows]
+        return sp.csr_array(means), [names[k] for k in extreme]
 
 
 def _patterns(design: Design, category: np.ndarray) -> list[Pattern]:

@@ -29,18 +29,19 @@ def design_notes(design: Design) -> Iterator[str]:
             )
         elif not term.is_shown:
             yield (
-                f"The levels of {term.source} fall into {len(term.levels):,} clusters that share families, as "
-                f"herds do. The clusters differ, so the prior has an effect for each, with variance {term.name}."
+                f"The levels of {term.source} fall into {len(term.levels):,} clusters that share families, "
+                "as herds do. The clusters differ, so the prior has an effect for each, "
+                f"with variance {term.name}."
             )
         else:
             yield (
-                f"The levels of {term.source} are too small for flat priors in {traits}, so they share a normal "
-                f"prior, whose mean follows their animals' generation. Its variance, {term.name}, is no part of "
-                "the heritability."
+                f"The levels of {term.source} are too small for flat priors in {traits}, so they share a "
+                f"normal prior, whose mean follows their animals' generation. Its variance, {term.name}, "
+                "is no part of the heritability."
             )
     if len(design.pedigree.parent_generations):
         yield (
-            "The records show that the unknown parents of later generations are not like the base population. "
+            "The records show that the unknown parents of later generations differ from the base population. "
             f"So their merit follows their sex and generation, as {GROUPS} among the effects shows. "
             "Groups in the pedigree take its place, and --no-auto-groups leaves it out."
         )
@@ -58,11 +59,14 @@ def variance_notes(design: Design, intervals: list[tuple[Quantity, Interval]]) -
     shown = [(q, i) for q, i in intervals if q.block.kind != "pooled" and not np.isnan(i.lower)]
     if names := [q.name for q, i in shown if i.status == "not identified"]:
         yield (
-            f"These are not identified, since the data cannot tell them apart: {some(names, 10)}. Each estimate "
-            "is one of many that fit equally well. Leave an effect out, or fix its variance."
+            f"These are not identified, since the data cannot tell them apart: {some(names, 10)}. "
+            "Each estimate is one of many that fit equally well. Leave an effect out, or fix its variance."
         )
     if names := [q.name for q, i in shown if i.status == "on a bound"]:
-        yield f"The likelihood is highest on a bound for {some(names, 10)}. Go by the interval, not the standard error."
+        yield (
+            f"The likelihood is highest on a bound for {some(names, 10)}. "
+            "Go by the interval, not the standard error."
+        )
     for quantity, interval in shown:
         if quantity.component == HERITABILITY:
             yield from _heritability_notes(design, quantity, interval)
@@ -76,7 +80,7 @@ def variance_notes(design: Design, intervals: list[tuple[Quantity, Interval]]) -
 def _heritability_notes(design: Design, quantity: Quantity, interval: Interval) -> Iterator[str]:
     trait = design.model.traits[quantity.traits[0]]
     if interval.lower == 0:
-        yield f"The data show no genetic variance for {trait.name}: the interval of its heritability reaches 0."
+        yield f"The data show no genetic variance for {trait.name}: its heritability's interval reaches 0."
     if trait.is_categorical and interval.upper == 1:
         yield (
             f"The data set no upper limit on the genetic variance of {trait.name}, "

@@ -202,7 +202,7 @@ def check_given(model: Model) -> None:
         widths[name] = len(model.traits_of("random", name)) * (model.coefficients if name == model.id else 1)
     for name in model.variances.keys() & widths.keys():
         held = symmetric(model.variances[name], widths[name], f"variance {name!r}")
-        largest = np.nanmax(np.abs(held), initial=1e-300)
+        largest = np.nanmax(np.abs(held), initial=0) or 1
         _completed(largest * np.eye(len(held)), held, f"variance {name!r}")
 
 

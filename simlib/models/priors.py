@@ -1,7 +1,7 @@
 """The priors of the variances, and their bounds (equation 14 of docs/derivations.md).
 
-The densities are on the scale of log variances, Fisher's z and log gaps between thresholds. A mode on that
-scale lies close to the posterior median, and never on a bound.
+The densities are on the scale of log variances, Fisher's z and log gaps between thresholds, where a mode
+never lies on a bound.
 """
 
 from dataclasses import dataclass, field
@@ -17,6 +17,9 @@ from simlib.models.spec import GENETIC, RESIDUAL
 LEAST_VARIANCE = 1e-7  # of a trait's typical variance; the equations need its inverse
 MOST_CORRELATION = 0.9999
 MOST_EXPLAINED = 0.99  # of a liability's variance, by the estimated components; at 1 its scale is infinite
+# EP's estimate is a mode, and needs a prior only to keep it off zero, where all EBV would vanish. On weak
+# data the uniform one would lift it by about half a standard error; this weight, by about a tenth.
+_LIGHT_PULL = 0.25
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding could turn negative
 
 
@@ -97,8 +100,8 @@ class Priors:
     given
         The inverse Wishart priors that the user gave.
     default
-        Uniform on the shares of each trait's variance and on the correlations, for the other components.
-        With linear traits alone, EP has none and is REML.
+        For the other components. A sampler's is uniform on the shares of each trait's variance and on the
+        correlations. EP's is lighter on the shares, and with linear traits alone it has none and is REML.
     flat_effects
         What makes a liability's flat priors flat on its standardised scale. It belongs to the likelihood:
         without it, every fixed effect would reward a stretched liability.
@@ -131,11 +134,12 @@ class Priors:
         self.uses_flat_effects = any(block.kind != "residual" for block in unset)
         names = ", ".join(block.name for block in unset)
         if unset and (model.categorical or model.method == "mcmc"):
-            self._add_uniform(unset)
-            correlations = (
-                ", and on the correlations" if any(len(block.traits) > 1 for block in unset) else ""
-            )
-            self.notes.append(f"Prior of {names}: uniform on the shares of the total variance{correlations}.")
+            self._add_default(unset, 1 if model.method == "mcmc" else _LIGHT_PULL)
+            note = f"Estimated by maximum likelihood, with a light penalty against the bounds: {names}."
+            if model.method == "mcmc":
+                correlations = " and the correlations" if any(len(b.traits) > 1 for b in unset) else ""
+                note = f"Prior of {names}: uniform on the shares of the total variance{correlations}."
+            self.notes.append(note)
         elif unset:
             self.notes.append(f"Estimated by REML, with no prior: {names}.")
 
@@ -161,7 +165,7 @@ class Priors:
             f"Prior of {block.name}: {family} with {prior.df:g} degrees of freedom and scale {numbers}."
         )
 
-    def _add_uniform(self, unset: list[Block]) -> None:
+    def _add_default(self, unset: list[Block], weight: float) -> None:
         parameters, names = self._parameters, {block.name for block in unset} - {RESIDUAL}
         for block in unset:
             self.default += correlation_determinant(block)
@@ -180,10 +184,10 @@ class Priors:
                             shares.append(form)
                     elif block.kind != "pooled":
                         rest = rest + form
-            self.default += _uniform_shares([*shares, rest])
+            self.default += _shares(shares, rest, weight)
             # A pooled class is held against all else together, so it leaves the heritability's prior alone.
             for form in pooled:
-                self.default += _uniform_shares([form, np.sum([*shares, rest], axis=0)])
+                self.default += _shares([form], np.sum([*shares, rest], axis=0))
 
 
 def unbounded_liabilities(parameters: Parameters, free: np.ndarray) -> list[int]:
@@ -203,5 +207,7 @@ def correlation_determinant(block: Block) -> LogTerms:
     return terms
 
 
-def _uniform_shares(parts: list[np.ndarray]) -> LogTerms:
-    return LogTerms([*((1.0, part) for part in parts), (-len(parts), np.sum(parts, axis=0))])
+def _shares(parts: list[np.ndarray], rest: np.ndarray, weight: float = 1.0) -> LogTerms:
+    """A Dirichlet density with this weight for each part, and 1 for the rest. A weight of 1 is uniform."""
+    total = np.sum([*parts, rest], axis=0)
+    return LogTerms([*((weight, part) for part in parts), (1.0, rest), (-weight * len(parts) - 1, total)])

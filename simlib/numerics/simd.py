@@ -1,4 +1,7 @@
-"""Vector instructions for kernels whose rows are too short for the compiler to vectorise unaided."""
+"""Vector instructions for kernels whose rows are too short for the compiler to vectorise unaided.
+
+`plain_vectors` says in NumPy what each does.
+"""
 
 import math
 from typing import Any
@@ -9,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16  # float32 columns in one table row: a cache line
-TABLE_ROWS = 256 + 17  # spaced so that eight tables spread over the cache's sets
+from simlib.numerics.plain_vectors import LANES, TABLE_ROWS, or_plain
+
 ROWS = types.Array(types.float32, 2, "C")
 
 
@@ -51,8 +54,9 @@ def _is_matrix(kind: Any, dtype: Any) -> bool:
     return kind.ndim == 2 and kind.layout == "C" and kind.dtype == dtype
 
 
+@or_plain
 @intrinsic
-def _add_row(_context: Any, y: Any, _i: Any, _a: Any, x: Any, _j: Any) -> Any:
+def add_row(_context: Any, y: Any, _i: Any, _a: Any, x: Any, _j: Any) -> Any:
     if not (_is_matrix(y, types.float64) and _is_matrix(x, types.float64)):
         return None
 
@@ -72,8 +76,9 @@ def _add_row(_context: Any, y: Any, _i: Any, _a: Any, x: Any, _j: Any) -> Any:
     return types.void(y, types.intp, types.float64, x, types.intp), build
 
 
+@or_plain
 @intrinsic
-def _combine_rows(_context: Any, y: Any, _i: Any, _a: Any, _b: Any, x: Any, _j: Any, _k: Any) -> Any:
+def combine_rows(_context: Any, y: Any, _i: Any, _a: Any, _b: Any, x: Any, _j: Any, _k: Any) -> Any:
     if not (_is_matrix(y, types.float32) and _is_matrix(x, types.float32)):
         return None
 
@@ -90,8 +95,9 @@ def _combine_rows(_context: Any, y: Any, _i: Any, _a: Any, _b: Any, x: Any, _j: 
     return types.void(y, types.intp, types.float32, types.float32, x, types.intp, types.intp), build
 
 
+@or_plain
 @intrinsic
-def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any, _one: Any) -> Any:
+def add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any, _one: Any) -> Any:
     if not (_is_matrix(sums, types.float32) and _is_matrix(tables, types.float32)):
         return None
 
@@ -110,12 +116,3 @@ def _add_lookups(_context: Any, sums: Any, _i: Any, tables: Any, _word: Any, _on
         builder.store(builder.fadd(*chains), target, align=4)
 
     return types.void(sums, types.intp, tables, types.uint64, types.float32), build
-
-
-# add_row(y, i, a, x, j): y[i] += a * x[j], for float64 matrices of one width.
-add_row: Any = _add_row
-# combine_rows(y, i, a, b, x, j, k): y[i] = a * x[j] + b * x[k], for float32 matrices LANES wide.
-combine_rows: Any = _combine_rows
-# add_lookups(sums, i, tables, word, one): sums[i] += tables[k * TABLE_ROWS + byte k of word], for k = 0 to 7.
-# `one` is a 1 that the compiler cannot see. It sends some additions to the idle multiply-add units.
-add_lookups: Any = _add_lookups

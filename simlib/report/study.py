@@ -11,7 +11,7 @@ from simlib.report import figures, study_figures
 from simlib.report.page import save_figure, write_page
 from simlib.report.study_tables import SIDES, agreement, paper_tables
 from simlib.report.sweep import sweep_section
-from simlib.report.sweep_layout import Sheet
+from simlib.report.sweep_layout import FigureGroup
 from simlib.report.sweep_tables import summarise
 
 LABELS = {
@@ -44,7 +44,7 @@ class Results:
         Of the first fitted scenario: its first replicate's EBV, each replicate's trends, the mean LD.
     failures
         The rows of failures.csv.
-    swept, sheets
+    swept, figure_groups
         Each scenario's values of the swept settings, and how the scenarios are drawn together.
     """
 
@@ -59,7 +59,7 @@ class Results:
     versions: dict[str, str]
     failures: pd.DataFrame
     swept: dict[str, dict[str, Any]]
-    sheets: list[Sheet] = field(default_factory=list)
+    figure_groups: list[FigureGroup] = field(default_factory=list)
 
     @property
     def fitted(self) -> list[str]:
@@ -75,7 +75,7 @@ def write_report(results: Results, folder: Path) -> None:
         write_table(table.round(4), folder / f"{name}.csv")
     summary, failed = summarise(results.statistics), results.failures["scenario"].value_counts()
     write_table(_tidy(summary, failed, results).round(5), folder / "summary.csv")
-    first, sheets = results.settings[results.fitted[0]], results.sheets
+    first, figure_groups = results.settings[results.fitted[0]], results.figure_groups
     write_page(
         folder / "report.html",
         "study.html",
@@ -86,8 +86,8 @@ def write_report(results: Results, folder: Path) -> None:
         failures=_failures(results),
         failed=len(results.failures),
         planned=sum(settings["replicates"] for settings in results.settings.values()),
-        sweep=sweep_section(summary, sheets, LABELS, folder / "figures") if sheets else None,
-        undrawn=len(results.settings) - sum(len(sheet.points) for sheet in sheets),
+        sweep=sweep_section(summary, figure_groups, LABELS, folder / "figures") if figure_groups else None,
+        undrawn=len(results.settings) - sum(len(group.points) for group in figure_groups),
         figures=_save_figures(results, folder / "figures"),
         settings=pd.DataFrame({"Setting": list(first), "Value": [_text(value) for value in first.values()]}),
         versions=results.versions,
@@ -151,7 +151,7 @@ def _verdict(tests: pd.DataFrame) -> dict[str, list[str]]:
         label = (
             LABELS[statistic]
             .removesuffix(", %")
-            .replace(", as published", " as published" * (side != "true"))
+            .replace(", as published", "" if side == "true" else " as published")
         )
         unit = "%" if statistic.startswith("gain") else ""
         values = [

@@ -8,12 +8,12 @@ import pandas as pd
 
 from simlib.report import sweep_figures
 from simlib.report.page import save_figure
-from simlib.report.sweep_layout import TOPICS, Sheet
+from simlib.report.sweep_layout import TOPICS, FigureGroup
 from simlib.report.sweep_tables import differs
 
 
 def sweep_section(
-    summary: pd.DataFrame, sheets: list[Sheet], labels: Mapping[str, str], folder: Path
+    summary: pd.DataFrame, figure_groups: list[FigureGroup], labels: Mapping[str, str], folder: Path
 ) -> dict[str, Any]:
     """Save the figures in `folder`, and return what sweep.html shows."""
     parts = {key: rows.set_index("scenario") for key, rows in summary.groupby(["statistic", "model"])}
@@ -23,19 +23,19 @@ def sweep_section(
             f"{labels[key[0]].removesuffix(', %')}, {key[1]}": parts[key] for key in keys if key in parts
         }
         figures = [
-            (save_figure(_draw(kind, panels, sheet), folder / f"{name}.png"), caption)
-            for sheet in sheets
-            for kind, (name, caption) in sheet.figures(topic).items()
+            (save_figure(_draw(kind, panels, group), folder / f"{name}.png"), caption)
+            for group in figure_groups
+            for kind, (name, caption) in group.figures(topic).items()
         ]
         topics.append({"name": topic.capitalize(), "figures": figures, "panels": panels})
     overview = [_overview(title, rows) for topic in topics for title, rows in topic["panels"].items()]
     return {"topics": topics, "overview": pd.DataFrame(overview)}
 
 
-def _draw(kind: str, panels: dict[str, pd.DataFrame], sheet: Sheet) -> Any:
+def _draw(kind: str, panels: dict[str, pd.DataFrame], group: FigureGroup) -> Any:
     if kind == "dots":
-        return sweep_figures.dots(panels, list(sheet.points))
-    points = pd.DataFrame(sheet.points.values(), list(sheet.points), list(sheet.axes))
+        return sweep_figures.dots(panels, list(group.points))
+    points = pd.DataFrame(group.points.values(), list(group.points), list(group.axes))
     return (sweep_figures.heat_maps if kind == "map" else sweep_figures.curves)(panels, points)
 
 

@@ -9,8 +9,8 @@ TOPICS = {
     "gain": [("gain_from_genotypes", "TMG"), ("gain_from_phenotypes", "TM"), ("gain_from_phenotypes", "TMG")],
     "variance": [("genetic_variance", "TM"), ("genetic_variance", "TMG")],
 }
-MOST_SHEETS = 12
-MOST_NAMED = 40  # scenarios on one sheet
+MOST_GROUPS = 12
+MOST_NAMED = 40  # scenarios in one group
 
 _CAPTIONS = {
     "map": "Mean and Monte Carlo standard error of the true value, of its estimate and of their difference, "
@@ -22,7 +22,7 @@ _CAPTIONS["dots"] = f"{_CAPTIONS['curves']} On the right are the 95% intervals t
 
 
 @dataclass(frozen=True)
-class Sheet:
+class FigureGroup:
     """Scenarios that are drawn together. `points` gives each one's levels of the 0 to 2 `axes`."""
 
     name: str

@@ -28,7 +28,7 @@ MEANINGS = {
     "focal_variance": "Genetic variance among the focal animals.",
     "predictivity": "Correlation of the partial EBV with held-out records, less their other effects.",
     "predictivity_gain": "Predictivity less that of the pedigree model, on the same records.",
-    "calibration_intercept": "Logistic regression of the held-out records on their predicted log odds. Ideal 0.",
+    "calibration_intercept": "Logistic regression of held-out records on predicted log odds. Ideal 0.",
     "calibration_slope": "Its slope. Ideal 1; below it, the predictions are too spread out.",
     "log_odds_intercept": "Logistic regression of the held-out records on the partial EBV.",
     "log_odds_per_ebv": "Its slope. Above 0, the EBV predict the records.",

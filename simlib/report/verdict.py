@@ -58,7 +58,7 @@ def verdict(
 def _objection(objection: Objection) -> str:
     trait, component, given, estimate, lower, upper = objection
     return (
-        f"The variance that was given is at odds with the data: {component} of {trait} was held at {given:.3g}, "
+        f"A given variance is at odds with the data: {component} of {trait} was held at {given:.3g}, "
         f"but the data say {estimate:.3g} (95% interval {lower:.3g} to {upper:.3g}). The scale of the EBV, "
         "their accuracy and all that follows rest on the given value, and are not to be trusted."
     )
@@ -135,7 +135,8 @@ def _gain(found: dict[str, np.ndarray]) -> str:
     if held_out is not None:
         claim = "Genotypes are not shown to change how well the held-out records are predicted"
         if held_out[1] > 0 or held_out[2] < 0:
-            claim = f"Genotypes made the prediction of the held-out records {'better' if held_out[1] > 0 else 'worse'}"
+            change = "better" if held_out[1] > 0 else "worse"
+            claim = f"Genotypes made the prediction of the held-out records {change}"
         sentences.append(f"{claim} (change in correlation {_value(held_out, '+.3f')}).")
     if gain is not None and held_out is not None and held_out[0] <= 0 < gain[0]:
         sentences.append("The LR method finds a gain in accuracy, but the records do not bear it out.")

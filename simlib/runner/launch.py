@@ -39,7 +39,7 @@ def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), 
     command += ["--directory", str(folder), "--cores", str(cores), *options]  # the last of two options wins
     with _lock(folder, wanted=not dry) as held:
         status = _wait_for(
-            [*command, *["--nolock"] * bool(held)], _environment(folder, bool(slurm_jobs)), held
+            [*command, "--nolock"] if held else command, _environment(folder, bool(slurm_jobs)), held
         )
     if status:
         _raise_from_logs(folder, started)

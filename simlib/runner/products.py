@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from simlib.report.sweep_layout import MOST_NAMED, MOST_SHEETS, TOPICS, Sheet
+from simlib.report.sweep_layout import MOST_GROUPS, MOST_NAMED, TOPICS, FigureGroup
 from simlib.runner.scenarios import Scenario, Study
 from simlib.runner.stages import FILES, study_key
 from simlib.store import DRAFT, atomic
@@ -53,7 +53,10 @@ _BY_PAPER = {
 def products(study: Study) -> dict[str, str]:
     """Each file that the report writes, with its caption."""
     drawn = [
-        figure for sheet in sheets(study) for topic in TOPICS for figure in sheet.figures(topic).values()
+        figure
+        for group in figure_groups(study)
+        for topic in TOPICS
+        for figure in group.figures(topic).values()
     ]
     return _COMMON | _BY_PAPER[study.settings.paper] | {f"figures/{stem}.png": text for stem, text in drawn}
 
@@ -64,7 +67,7 @@ def level(scenario: Scenario, setting: str) -> Any:
     return str(value) if isinstance(value, list) else value
 
 
-def sheets(study: Study) -> list[Sheet]:
+def figure_groups(study: Study) -> list[FigureGroup]:
     """The named scenarios, then each grid. A grid of over two settings is cut at the levels of the others."""
     if len(study.scenarios) == 1 or study.settings.paper == "mastitis":
         return []
@@ -72,7 +75,7 @@ def sheets(study: Study) -> list[Sheet]:
     for scenario in study.scenarios:
         entries[scenario.entry].append(scenario)
     named: list[str] = []
-    grids: list[Sheet] = []
+    grids: list[FigureGroup] = []
     for scenarios in entries.values():
         axes = [axis for axis in scenarios[0].axes if len({level(s, axis) for s in scenarios}) > 1]
         if not axes:
@@ -84,10 +87,10 @@ def sheets(study: Study) -> list[Sheet]:
             slices[rest][s.name] = tuple("null" if (v := level(s, axis)) is None else v for axis in axes[:2])
         for rest, points in slices.items():
             title = f"by {' and '.join(axes[:2])}{rest}, in {scenarios[0].entry}"
-            grids.append(Sheet(f"grid{len(grids) + 1}", title, tuple(axes[:2]), points))
+            grids.append(FigureGroup(f"grid{len(grids) + 1}", title, tuple(axes[:2]), points))
     pages = [dict.fromkeys(named[k : k + MOST_NAMED], ()) for k in range(0, len(named), MOST_NAMED)]
-    lists = [Sheet(f"named{k}", "in the named scenarios", (), page) for k, page in enumerate(pages, 1)]
-    return (lists + grids)[:MOST_SHEETS]
+    lists = [FigureGroup(f"named{k}", "in the named scenarios", (), page) for k, page in enumerate(pages, 1)]
+    return (lists + grids)[:MOST_GROUPS]
 
 
 def done_file(study: Study) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from simlib.dataset import Dataset
     from simlib.models.spec import Model
-    from simlib.simulation.breeding import Line, Watcher
+    from simlib.simulation.breeding import BredPopulation, Watcher
     from simlib.simulation.population import Population
     from simlib.validation.evaluation import Evaluation
 
@@ -36,14 +36,14 @@ def history(settings: Settings, replicate: int) -> tuple[Genome, np.ndarray]:
     return designed_history(settings, partial(stream, settings, replicate), partial(stream, settings, 0))
 
 
-def lines(
+def populations(
     settings: Settings,
     replicate: int,
     plans: list[BreedingDesign],
     genome: Genome,
     ancestors: np.ndarray,
     watch: "Watcher | None" = None,
-) -> Iterator["Line"]:
+) -> Iterator["BredPopulation"]:
     """These populations, one after the other."""
     from simlib.simulation.breeding import breed
 
@@ -53,8 +53,8 @@ def lines(
 
 def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.ndarray) -> "Population":
     """The recorded population."""
-    bred = lines(settings, replicate, settings.plans(everyone=False), genome, ancestors)
-    return next(line.population for line in bred if line.plan.name == settings.breeding.name)
+    every = populations(settings, replicate, settings.plans(everyone=False), genome, ancestors)
+    return next(bred.population for bred in every if bred.plan.name == settings.breeding.name)
 
 
 def fit(

@@ -13,7 +13,7 @@ from simlib.errors import ConvergenceError, InputError
 from simlib.io.export import write_table
 from simlib.report.study import Results, write_report
 from simlib.runner.files import DEFAULT_STUDY
-from simlib.runner.products import level, sheets, write_captions
+from simlib.runner.products import figure_groups, level, write_captions
 from simlib.runner.scenarios import Scenario, Study, load_study
 from simlib.runner.stages import LIBRARIES, summary_file
 from simlib.runner.summary import load_groups
@@ -54,7 +54,7 @@ def write_results(study_file: Path, folder: Path) -> None:
         versions=versions,
         failures=failures,
         swept={scenario.name: _swept(study, scenario) for scenario in study.scenarios},
-        sheets=sheets(study),
+        figure_groups=figure_groups(study),
     )
     write_report(results, folder)
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
 from simlib.models.spec import Frequencies, Genomic, VarianceSource
-from simlib.simulation.design import Design, Section
+from simlib.simulation.design import Section, SimulationDesign
 from simlib.simulation.feasibility import check_design
 from simlib.studies.mastitis.design import DairyDesign
 from simlib.studies.mastitis.settings import ComparisonSettings
@@ -64,7 +64,7 @@ class Run(Section):
     """Keep each history under work/, so that a scenario added later need not simulate it again."""
 
 
-class Settings(Design, Run):
+class Settings(SimulationDesign, Run):
     fit: FitSettings = FitSettings()
     """The threshold models, with the pedigree and with genotypes."""
     dairy: DairyDesign = DairyDesign()

@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from simlib.code_fingerprint import PACKAGE, fingerprint
 from simlib.runner.scenarios import Scenario, Study
-from simlib.sources import PACKAGE, fingerprint
 from simlib.store import atomic
 
 LIBRARIES = ("numpy", "scipy", "numba", "pandas", "msprime")

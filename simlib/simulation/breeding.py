@@ -10,12 +10,12 @@ import pandas as pd
 from simlib.genetics import bits
 from simlib.numerics import memory
 from simlib.simulation import mating, meiosis
-from simlib.simulation.design import BreedingDesign, Design, GenotypingDesign, too_few_candidates
+from simlib.simulation.design import BreedingDesign, GenotypingDesign, SimulationDesign, too_few_candidates
+from simlib.simulation.founder_pool import Cohort, FounderPool, Herdbook
 from simlib.simulation.genome import Genome
 from simlib.simulation.meiosis import haplotype_rows
 from simlib.simulation.population import Panel, Population
 from simlib.simulation.selection import Evaluator, ThresholdModel, best_first, evaluator, liability_blup
-from simlib.simulation.stock import Cohort, Herdbook, Stock
 from simlib.simulation.traits import survivors
 
 # Is shown each generation's haplotypes, which are not kept: the population, the generation, the haplotypes.
@@ -23,7 +23,7 @@ Watcher = Callable[[BreedingDesign, int, np.ndarray], None]
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class BredPopulation:
     """A finished population. Its animals also have a polygene, and a number in the herdbook."""
 
     plan: BreedingDesign
@@ -31,7 +31,7 @@ class Line:
     herdbook: Herdbook
 
 
-def require_memory(design: Design, plans: list[BreedingDesign]) -> None:
+def require_memory(design: SimulationDesign, plans: list[BreedingDesign]) -> None:
     """Refuse populations that cannot fit."""
     per_animal, held = (design.genome.snps + design.genome.qtl) / 4, 0.0
     for plan in plans:
@@ -47,21 +47,21 @@ def require_memory(design: Design, plans: list[BreedingDesign]) -> None:
 
 
 def breed(
-    design: Design,
+    design: SimulationDesign,
     plans: list[BreedingDesign],
     genome: Genome,
     ancestors: np.ndarray,
     stream: Callable[[str], np.random.Generator],
     threshold_model: ThresholdModel,
     watch: Watcher | None = None,
-) -> Iterator[Line]:
+) -> Iterator[BredPopulation]:
     """Breed these populations in turn, from the last historical generation or from each other.
 
     Each takes its random numbers from `stream` by its name, so it is the same whichever others are bred.
     `threshold_model` prepares the evaluations that tm and tmg select on.
     """
     require_memory(design, plans)
-    stock = Stock(design, genome, ancestors, stream("trait"))
+    pool = FounderPool(design, genome, ancestors, stream("trait"))
     for plan in plans:
         suffix = "" if plan.name == BreedingDesign().name else f" {plan.name}"
         evaluators = partial(
@@ -70,7 +70,7 @@ def breed(
             threshold_model=threshold_model,
             rng=stream(f"selection{suffix}"),
         )
-        wanted, flock = _wanted(plan, plans), _Flock(stock, evaluators)
+        wanted, flock = _wanted(plan, plans), _Flock(pool, evaluators)
         kept = {}
         for generation, haplotypes in enumerate(_generations(plan, flock, stream(f"breeding{suffix}"))):
             if watch:
@@ -83,10 +83,10 @@ def breed(
         if any("ebv" in criteria for criteria in wanted.values()):
             animals = animals.assign(ebv=liability_blup(population, plan.blup_variance))
         for generation, haplotypes in kept.items():
-            stock.cohorts[plan.name, generation] = Cohort(
+            pool.cohorts[plan.name, generation] = Cohort(
                 animals[animals["generation"] == generation], haplotypes
             )
-        yield Line(plan, population, stock.herdbook)
+        yield BredPopulation(plan, population, pool.herdbook)
         del population, flock
 
 
@@ -105,9 +105,9 @@ def _generations(plan: BreedingDesign, flock: "_Flock", rng: np.random.Generator
     places. Each kind of chance has its own stream, so that who is genotyped does not alter the animals.
     """
     founding, pairing, meioses, residuals, sampling = rng.spawn(5)
-    stock, design = flock.stock, flock.stock.design
+    pool, design = flock.pool, flock.pool.design
     genotyping, genotyped = design.genotyping, design.genotyped(plan)
-    founders = stock.founders(plan, founding, residuals)
+    founders = pool.founders(plan, founding, residuals)
     parents = np.arange(plan.sires + plan.dams)  # rows of the sires, then of the dams
     flock.add(founders.animals.assign(sire=-1, dam=-1), founders.haplotypes)
     if 0 in genotyped:
@@ -122,15 +122,15 @@ def _generations(plan: BreedingDesign, flock: "_Flock", rng: np.random.Generator
             plan,
             mating.litter_sizes(plan, pairing),
             lambda: flock.merit(plan.mating_on)[parents],
-            lambda: stock.herdbook.relationships(numbers),
+            lambda: pool.herdbook.relationships(numbers),
             pairing,
         )
-        young = meiosis.offspring(haplotypes, sires, dams, stock.genome, meioses)
+        young = meiosis.offspring(haplotypes, sires, dams, pool.genome, meioses)
         male, born = mating.males(plan, dams, pairing), len(dams)
-        f = stock.herdbook.inbreeding(numbers) if design.trait.polygenic else np.zeros(len(parents))
+        f = pool.herdbook.inbreeding(numbers) if design.trait.polygenic else np.zeros(len(parents))
         average, mendelian = (polygenes[sires] + polygenes[dams]) / 2, 0.5 - (f[sires] + f[dams]) / 4
-        values = stock.trait.express(young, male, residuals, average, mendelian)
-        values["number"] = stock.herdbook.register(numbers[sires], numbers[dams])
+        values = pool.trait.express(young, male, residuals, average, mendelian)
+        values["number"] = pool.herdbook.register(numbers[sires], numbers[dams])
         alive = flock.add(pd.DataFrame(values | {"sire": parents[sires], "dam": parents[dams]}), young)
 
         candidates = alive | (not design.trait.lethal)
@@ -190,15 +190,15 @@ def _sampled(genotyping: GenotypingDesign, alive: np.ndarray, rng: np.random.Gen
 class _Flock:
     """The animals born so far. Only the genotyped keep their SNP."""
 
-    def __init__(self, stock: Stock, evaluators: Callable[[str], Evaluator]) -> None:
-        self.stock, self.evaluators = stock, evaluators
+    def __init__(self, pool: FounderPool, evaluators: Callable[[str], Evaluator]) -> None:
+        self.pool, self.evaluators = pool, evaluators
         self.generations: list[pd.DataFrame] = []
         self.panel: Panel | None = None
         self.merits: dict[str, np.ndarray] = {}
 
     def add(self, animals: pd.DataFrame, haplotypes: np.ndarray) -> np.ndarray:
         """Record a generation, and return who survives."""
-        genome, incidence = self.stock.genome, self.stock.design.trait.incidence
+        genome, incidence = self.pool.genome, self.pool.design.trait.incidence
         alive = survivors(animals["liability"].to_numpy(), incidence if self.generations else 0)
         blocks = np.split(haplotypes[:, : genome.snp_words], range(64, len(haplotypes), 64))  # fit the cache
         heterozygous = np.concatenate([bits.row_counts(snps[0::2] ^ snps[1::2]) for snps in blocks])
@@ -212,7 +212,7 @@ class _Flock:
     def genotype(self, haplotypes: np.ndarray, chosen: np.ndarray) -> None:
         """Keep the SNP of these animals of the newest generation."""
         rows = sum(map(len, self.generations[:-1])) + chosen
-        planes = [haplotypes[2 * chosen + side, : self.stock.genome.snp_words] for side in (0, 1)]
+        planes = [haplotypes[2 * chosen + side, : self.pool.genome.snp_words] for side in (0, 1)]
         parts = [rows, *planes]
         if self.panel:
             earlier = (self.panel.rows, self.panel.paternal, self.panel.maternal)
@@ -228,10 +228,10 @@ class _Flock:
 
     def population(self) -> Population:
         animals = pd.concat(self.generations, ignore_index=True)
-        qtl, trait = self.stock.trait.qtl, self.stock.design.trait
+        qtl, trait = self.pool.trait.qtl, self.pool.design.trait
         return Population(
             animals,
-            self.stock.genome,
+            self.pool.genome,
             qtl.effects,
             qtl.centre,
             trait.heritability,

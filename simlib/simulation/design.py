@@ -263,7 +263,7 @@ class OutputDesign(Section):
     """List the history's expected homozygosity at this step of generations."""
 
 
-class Design(Section):
+class SimulationDesign(Section):
     genome: GenomeDesign = GenomeDesign()
     """Chromosomes and loci."""
     history: HistoryDesign = HistoryDesign()

@@ -4,11 +4,17 @@ from collections import Counter
 from math import log
 
 from simlib.errors import InputError
-from simlib.simulation.design import HISTORY, BreedingDesign, Design, too_few_candidates, too_few_segregating
+from simlib.simulation.design import (
+    HISTORY,
+    BreedingDesign,
+    SimulationDesign,
+    too_few_candidates,
+    too_few_segregating,
+)
 from simlib.simulation.theory import expected_heterozygosity
 
 
-def check_design(design: Design) -> None:
+def check_design(design: SimulationDesign) -> None:
     """Raise InputError with the name of the setting at fault."""
     names = Counter(
         name.lower() for name in (HISTORY, *(p.name for p in (*design.populations, design.breeding)))
@@ -29,7 +35,7 @@ def check_design(design: Design) -> None:
     _check_loci(design)
 
 
-def check_validation(design: Design) -> None:
+def check_validation(design: SimulationDesign) -> None:
     """Refuse a population that can be simulated, but whose threshold models cannot be validated."""
     plan = design.breeding
     if plan.generations < 2:
@@ -37,7 +43,7 @@ def check_validation(design: Design) -> None:
     _check_threshold(design, plan)
 
 
-def _check_loci(design: Design) -> None:
+def _check_loci(design: SimulationDesign) -> None:
     genome, past = design.genome, design.history
     genome.check_layouts()
     snps = genome.snps if past.kept_snps is None else past.kept_snps
@@ -56,7 +62,7 @@ def _check_loci(design: Design) -> None:
             raise too_few_segregating(f"the expected heterozygosity is only {heterozygosity:.2g}")
 
 
-def _check_founders(design: Design, plan: BreedingDesign) -> None:
+def _check_founders(design: SimulationDesign, plan: BreedingDesign) -> None:
     lengths = {other.name: other.generations for other in (*design.populations, design.breeding)}
     drawn: Counter[str] = Counter()
     for source in plan.sources:
@@ -82,7 +88,7 @@ def _check_founders(design: Design, plan: BreedingDesign) -> None:
         )
 
 
-def _check_animals(design: Design, plan: BreedingDesign) -> None:
+def _check_animals(design: SimulationDesign, plan: BreedingDesign) -> None:
     if sum(p for _, p in plan.other_litters) > 1 + 1e-9:
         raise InputError("breeding.other_litters: the probabilities add up to more than 1")
     if not plan.generations:
@@ -102,7 +108,7 @@ def _check_animals(design: Design, plan: BreedingDesign) -> None:
                 raise too_few_candidates(sex, needed, f"a generation has about {supply}")
 
 
-def _check_threshold(design: Design, plan: BreedingDesign) -> None:
+def _check_threshold(design: SimulationDesign, plan: BreedingDesign) -> None:
     recorded, dead = _recorded(design, plan), _dead(design, plan)
     if dead in (0, recorded):
         raise InputError(
@@ -111,7 +117,7 @@ def _check_threshold(design: Design, plan: BreedingDesign) -> None:
         )
 
 
-def _check_genotyping(design: Design, plan: BreedingDesign) -> None:
+def _check_genotyping(design: SimulationDesign, plan: BreedingDesign) -> None:
     genotyping, typed = design.genotyping, design.genotyped(plan)
     if plan is design.breeding and genotyping.generations != len(typed):
         if plan.genotyped is not None:
@@ -136,9 +142,9 @@ def _check_genotyping(design: Design, plan: BreedingDesign) -> None:
         raise InputError(f"genotyping.per_generation must be at least 1, and cover {parents} new parents")
 
 
-def _recorded(design: Design, plan: BreedingDesign) -> int:
+def _recorded(design: SimulationDesign, plan: BreedingDesign) -> int:
     return plan.born if design.trait.recorded == "all" else round(plan.born * (1 - plan.male_share))
 
 
-def _dead(design: Design, plan: BreedingDesign) -> int:
+def _dead(design: SimulationDesign, plan: BreedingDesign) -> int:
     return round(design.trait.incidence * _recorded(design, plan))

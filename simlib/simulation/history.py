@@ -11,7 +11,7 @@ from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.numerics import memory
 from simlib.simulation import diversity, meiosis
-from simlib.simulation.design import Design, HistoryDesign
+from simlib.simulation.design import HistoryDesign, SimulationDesign
 from simlib.simulation.genome import Genome
 
 # A rescaled step covers at most this share of its age, and holds at least this many animals.
@@ -28,7 +28,9 @@ class Step:
 
 
 def designed_history(
-    design: Design, stream: Callable[[str], np.random.Generator], once: Callable[[str], np.random.Generator]
+    design: SimulationDesign,
+    stream: Callable[[str], np.random.Generator],
+    once: Callable[[str], np.random.Generator],
 ) -> tuple[Genome, np.ndarray]:
     """The genome, and the haplotypes of the last generation.
 

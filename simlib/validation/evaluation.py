@@ -17,6 +17,7 @@ from simlib.models.fitted import Fit
 from simlib.models.spec import MARKER, Chains, Covariance, Model
 
 FEWEST_FOCAL = 3
+_STORED_AS = {"variance_factor": "spread"}  # format version 1 fixes the names in files
 
 
 class Split(NamedTuple):
@@ -36,8 +37,8 @@ class Evaluation:
         Rows of `ids`. The base is the founders that are not focal.
     genetic_variance, focal_variance
         Of breeding values: in the base population, and among the focal animals (Sorensen et al. 2001).
-    spread
-        1 + F - 2f of the focal animals, from the pedigree.
+    variance_factor
+        1 + F - 2f of the focal animals, from the pedigree: their variance over the base population's.
     draws, draws_df
         Draws of the focal animals' true values given the whole data (draws by animals, on the same
         base), and their degrees of freedom. Another program's solutions have none.
@@ -53,19 +54,19 @@ class Evaluation:
     base: np.ndarray
     genetic_variance: float
     focal_variance: float
-    spread: float
+    variance_factor: float
     draws: np.ndarray
     draws_df: float
     variance_limits: np.ndarray
 
     def to_arrays(self) -> dict[str, Any]:
         """For `store.save_arrays`."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {_STORED_AS.get(field.name, field.name): getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Evaluation":
         """From `store.load_arrays`."""
-        chosen: dict[str, Any] = {field.name: arrays[field.name] for field in fields(cls)}
+        chosen: dict[str, Any] = {f.name: arrays[_STORED_AS.get(f.name, f.name)] for f in fields(cls)}
         return cls(**{name: value if value.ndim else value.item() for name, value in chosen.items()})
 
 
@@ -186,7 +187,7 @@ def from_solutions(
         base=base,
         genetic_variance=np.nan if genetic_variance is None else float(genetic_variance),
         focal_variance=np.nan,
-        spread=pedigree.variance_among(in_pedigree[focal]),
+        variance_factor=pedigree.variance_among(in_pedigree[focal]),
         draws=np.empty((0, len(focal))),
         draws_df=np.nan,
         variance_limits=np.full(2, np.nan),

@@ -51,8 +51,12 @@ def _estimates(evaluation: Evaluation, rival: Evaluation | None) -> dict[str, fl
             "bias": _level(evaluation) - whole.mean(),
             "dispersion": covariance / partial.var(),
             "accuracy": np.sqrt(covariance / evaluation.focal_variance),
-            "accuracy_as_published": np.sqrt(covariance / (evaluation.spread * evaluation.focal_variance)),
-            "accuracy_base_variance": np.sqrt(covariance / (evaluation.spread * evaluation.genetic_variance)),
+            "accuracy_as_published": np.sqrt(
+                covariance / (evaluation.variance_factor * evaluation.focal_variance)
+            ),
+            "accuracy_base_variance": np.sqrt(
+                covariance / (evaluation.variance_factor * evaluation.genetic_variance)
+            ),
             "accuracy_ratio": ratio,
             "gain_from_phenotypes": 1 / ratio - 1,
         }

@@ -91,8 +91,8 @@ def test_the_variance_stays_finite_with_one_record_per_animal(seed):
     fit = fit_dataset(data, replace(ALIVE, fixed=("pen",)))
     heritability = fit.variances.set_index("component").loc["heritability"]
     assert 0.01 < heritability["estimate"] < 0.95
-    assert any("do not determine" in note for note in fit.notes)
-    assert any("Prior of genetic" in note for note in fit.notes)
+    assert any("do not determine" in note or "show no genetic variance" in note for note in fit.notes)
+    assert any("penalty against the bounds: genetic" in note for note in fit.notes)
 
 
 @pytest.mark.parametrize("method", ["ep", "mcmc"])

@@ -52,7 +52,7 @@ def history(changes, number=1):
 def all_lines(changes):
     settings = parse(SMALL | changes)
     settings.check()
-    bred = replicate.lines(settings, 1, settings.plans(), *replicate.history(settings, 1))
+    bred = replicate.populations(settings, 1, settings.plans(), *replicate.history(settings, 1))
     return {line.plan.name: line for line in bred}
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from simlib.sources import PACKAGE
+from simlib.code_fingerprint import PACKAGE
 
 KERNEL = """
 from simlib.inner import factor

@@ -114,7 +114,7 @@ def _show(result: Any, table: Any, out: Path | None, *ending: str) -> None:
 
     counts = count_findings(result.checks).itertuples(index=False)
     found = [
-        f"{count:,} {kind} {action}: {reason} ({first}{', ...' * (count > 3)})"
+        f"{count:,} {kind} {action}: {reason} ({first}{', ...' if count > 3 else ''})"
         for kind, action, reason, count, first in counts
     ]
     limits = {"lower": "95% lower", "upper": "95% upper"}

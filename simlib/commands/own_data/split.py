@@ -79,5 +79,5 @@ def _animals_of_late_records(ids: pd.Index, held_out: np.ndarray, sire_model: bo
             late.to_numpy(),
             f"the {len(late):,} animals with such records; {count:,} have earlier ones too, which stay in",
         )
-    others = f"; {count:,} others keep their earlier records and are not focal" * bool(count)
+    others = f"; {count:,} others keep their earlier records and are not focal" if count else ""
     return late[~proven].to_numpy(), f"the {len(late) - count:,} animals that have no other record{others}"

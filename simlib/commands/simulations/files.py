@@ -33,15 +33,17 @@ def simulate_populations(
     writer = QmsimWriter(settings, genome, out, number) if out and format == "qmsim" else None
     if writer:
         writer.write_history(ancestors)
-    for line in replicate.lines(settings, number, plans, genome, ancestors, writer.watch if writer else None):
-        studied = line.plan.name == settings.breeding.name
+    for bred in replicate.populations(
+        settings, number, plans, genome, ancestors, writer.watch if writer else None
+    ):
+        studied = bred.plan.name == settings.breeding.name
         if writer:
-            writer.write_population(line)
+            writer.write_population(bred)
         if out:
-            _write_tables(line.population, out if studied else out / line.plan.name, format)
+            _write_tables(bred.population, out if studied else out / bred.plan.name, format)
         if studied:
-            population = line.population
-        del line  # before the next one is bred
+            population = bred.population
+        del bred  # before the next one is bred
     return population
 
 

@@ -27,7 +27,7 @@ ROUNDING_LIMIT = 200  # sweeps' worth of rounding in the genomic values, before 
 
 
 class BayesA:
-    """A `Sampler`. Its effects are the genotyped animals by traits, the readout's other effects, and SNP by traits."""
+    """A `Sampler`. Its effects are the genotyped animals, the readout's others, and SNP, each by traits."""
 
     burn_in = 60
 

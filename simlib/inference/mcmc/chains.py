@@ -225,8 +225,8 @@ def _posterior(
     for name, trace in traces.items():
         if np.ptp(trace) > 0:
             lower, upper = array_stats.hdi(trace.ravel(), 0.95)
-            spread = trace.std(ddof=1), lower, upper, float(array_stats.mcse(trace))
-            rows.append([name, trace.mean(), *spread, *_mixing(trace), max(map(_geweke, trace), key=abs)])
+            errors = trace.std(ddof=1), lower, upper, float(array_stats.mcse(trace))
+            rows.append([name, trace.mean(), *errors, *_mixing(trace), max(map(_geweke, trace), key=abs)])
     size, rhat = _pooled_mixing(tallies.moments(skip, watched))
     rows.append([EFFECTS, *[np.nan] * 5, size, rhat, np.nan])
     effects, table = tallies.moments(skip), pd.DataFrame(rows, columns=COLUMNS)

@@ -116,11 +116,11 @@ class Tallies:
         draws = chains * (self.draws - skip * self.batch_size)
         mean = sums.sum(axis=0).sum(axis=1) / draws
         variance = np.maximum(self.squares[skip:, effects].sum(axis=0) - draws * mean**2, 0) / (draws - 1)
-        spread, lagged, between = _batch_spread(sums[: self.batches - skip], self.batch_size)
+        of_batches, lagged, between = _batch_moments(sums[: self.batches - skip], self.batch_size)
         # Batches are too few to show each effect's own lag-one correlation, so the mean one serves all.
-        moving = spread > 0
-        correlation = max(float(np.mean(lagged[moving] / spread[moving])), 0) if moving.any() else 0
-        error = spread * (1 + 2 * correlation) * self.batch_size / draws
+        moving = of_batches > 0
+        correlation = max(float(np.mean(lagged[moving] / of_batches[moving])), 0) if moving.any() else 0
+        error = of_batches * (1 + 2 * correlation) * self.batch_size / draws
         half = (self.batches - skip) // 2 * self.batch_size
         within = np.maximum(variance - between * (1 - 0.5 / chains), 1e-12 * variance) * half / (half - 1)
         ratio = np.divide(between, within, out=np.zeros_like(within), where=within > 0)
@@ -140,7 +140,7 @@ def _accumulate(effects: np.ndarray, origin: np.ndarray, sums: np.ndarray, squar
 
 
 @kernel
-def _batch_spread(sums: np.ndarray, size: int) -> np.ndarray:
+def _batch_moments(sums: np.ndarray, size: int) -> np.ndarray:
     """Per effect: variance and lag-one covariance of the batch means, and variance of the half chains."""
     batches, effects, chains = sums.shape
     half = batches // 2

@@ -1,4 +1,4 @@
-"""Average information: the likelihood's curvature from one more solve (equation 13 of docs/derivations.md)."""
+"""Average information: the curvature from one more solve (equation 13 of docs/derivations.md)."""
 
 from typing import NamedTuple
 

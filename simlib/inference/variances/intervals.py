@@ -52,7 +52,7 @@ class Profile:
     """The likelihood around its top, which the default prior has kept the estimate a little away from."""
 
     def __init__(self, estimate: Estimate, quantities: list[Quantity]) -> None:
-        self.estimate, self._quantities = estimate, quantities
+        self.estimate, self.quantities = estimate, quantities
         self._objective = replace(estimate.objective, prior=estimate.objective.surface.priors.given)
 
     @property
@@ -73,8 +73,8 @@ class Profile:
         return self._summit(self._objective, self.estimate.point)
 
     def _all_intervals(self) -> list[Interval]:
-        estimate, surface, quantities = self.estimate, self._objective.surface, self._quantities
-        found = {k: self._standard_error(quantity) for k, quantity in enumerate(quantities)}
+        estimate, surface, quantities = self.estimate, self._objective.surface, self.quantities
+        found = {k: self.standard_error(quantity) for k, quantity in enumerate(quantities)}
         wanted = [
             k for k, quantity in enumerate(quantities) if quantity.ratio.slopes(estimate.point.free).any()
         ]
@@ -125,7 +125,7 @@ class Profile:
             lower, upper = np.where(np.sign([lower, upper]) == np.sign(ends), [lower, upper], agreed)
         return own._replace(lower=min(float(lower), own.estimate), upper=max(float(upper), own.estimate))
 
-    def _standard_error(self, quantity: Quantity) -> Interval:
+    def standard_error(self, quantity: Quantity) -> Interval:
         """With no limits yet."""
         estimate, free = self.estimate, self.estimate.point.free
         value, slopes = float(quantity.ratio.at(free)), quantity.ratio.slopes(free)

@@ -1,7 +1,8 @@
 """What a single-step fit estimates its variances from.
 
-H is right where nearly everyone with a record is genotyped. Where only some are, who they are depends on the
-records, through survival or the selection of their parents, and H's estimate is then far too high.
+Where only some animals are genotyped, who they are depends on the records, through survival or the selection
+of their parents, and H's estimate is then far too high. Where nearly all are, it is the more precise, but it
+lacks the variance that the SNP do not capture. So it is taken only where the pedigree says little.
 """
 
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.errors import InputError
+from simlib.errors import ConvergenceError, InputError
 from simlib.genetics.single_step import SingleStep
+from simlib.inference.variances.intervals import Profile
 from simlib.inference.variances.search import Estimate
 from simlib.inference.variances.surface import Point
 from simlib.models.design import Design
@@ -19,6 +21,7 @@ from simlib.models.spec import GENETIC
 
 _NEARLY_ALL = 0.9  # of the records, that must be of genotyped animals for H to be safe
 _RELATED = 0.5  # of the records, whose animal must have a known parent for the pedigree to say enough
+_PRECISE = 1 / 3  # standard error over estimate; a sparse panel can miss nearly as large a share
 _SELECTIVE = 3.0  # standard errors between the records of the genotyped and of the others
 _RUNAWAY = 3.0  # times the pedigree's upper limit of a liability's genetic variance
 
@@ -31,28 +34,28 @@ class Source(NamedTuple):
     selective: tuple[int, ...] = ()
 
 
-def variance_source(design: Design, genomic: SingleStep) -> Source:
+def variance_source(design: Design, genomic: SingleStep, pedigree: Callable[[], Profile]) -> Source:
+    """`pedigree` gives the search without genotypes. It is called only if the choice depends on it."""
     asked, genotyped = design.model.genomic.variances_from, np.isin(design.animals, genomic.genotyped)
-    share, joint, alone = genotyped.mean(), "from pedigree and genotypes jointly", "from the pedigree alone"
     if asked == "pedigree":
-        return Source(False, f"The variances are {alone}, as asked, and are held in the single-step fit.")
+        return _from_pedigree("as asked")
     # In a sire model every sire has a family, whatever is known of his parents.
     related = design.model.sire_model or (~design.pedigree.founders[design.animals]).mean() >= _RELATED
-    if asked == "auto" and related and share < _NEARLY_ALL:
-        reason = (
-            f"only {share:.0%} of the records are of genotyped animals, which can inflate a joint estimate"
-        )
-        return Source(
-            False, f"The variances are {alone}, since {reason}. They are held in the single-step fit."
+    if asked == "auto" and related and (share := genotyped.mean()) < _NEARLY_ALL:
+        return _from_pedigree(
+            f"since only {share:.0%} of the records are of genotyped animals, which can inflate a joint estimate"
         )
     selective = [a for a in range(design.traits) if _depends_on_record(design, a, genotyped)]
-    if asked == "auto" and related and selective:
-        reason = "being genotyped depends on the record, which inflates a joint estimate"
-        return Source(
-            False, f"The variances are {alone}, since {reason}. They are held in the single-step fit."
-        )
-    reason = "nearly all records are of genotyped animals" if related else "the pedigree relates few animals"
-    note = f"The variances are {joint}, " + ("as asked." if asked == "joint" else f"since {reason}.")
+    if asked == "auto" and related:
+        if selective:
+            return _from_pedigree(
+                "since being genotyped depends on the record, which inflates a joint estimate"
+            )
+        if _is_precise(pedigree):
+            return _from_pedigree("since it gives them precisely, and SNP can miss a part of them")
+    reason = "says little and nearly all are genotyped" if related else "relates few animals"
+    note = "The variances are from pedigree and genotypes jointly, "
+    note += "as asked." if asked == "joint" else f"since the pedigree {reason}."
     if selective:
         note += " Being genotyped depends on the record here, which makes them too high."
     categorical = tuple(a for a in selective if a in design.model.categorical)
@@ -62,7 +65,7 @@ def variance_source(design: Design, genomic: SingleStep) -> Source:
 
 
 def runaway_guard(design: Design, source: Source, pedigree: Estimate) -> Callable[[Point], None]:
-    """A check on each point of the joint search, which stops it once it is far past the pedigree's estimate."""
+    """A check that stops the joint search once it is far past the pedigree's estimate."""
     genetic, limits = pedigree.objective.surface.parameters.blocks[GENETIC], {}
     for a in source.selective:
         form = genetic.variance_of(a)
@@ -77,6 +80,23 @@ def runaway_guard(design: Design, source: Source, pedigree: Estimate) -> Callabl
                 raise _runs_away(design, a, "Use --variances-from auto or pedigree")
 
     return guard
+
+
+def _from_pedigree(reason: str) -> Source:
+    return Source(
+        False, f"The variances are from the pedigree alone, {reason}. The single-step fit holds them."
+    )
+
+
+def _is_precise(pedigree: Callable[[], Profile]) -> bool:
+    """Whether genetic variances are estimated, and each lies well above its standard error."""
+    try:
+        profile = pedigree()
+    except ConvergenceError:
+        return False
+    variances = [q for q in profile.quantities if q.kind == "variance" and q.block.name == GENETIC]
+    found = [profile.standard_error(q) for q in variances if q.block.is_free[q.entry]]
+    return bool(found) and all(each.se < _PRECISE * each.estimate for each in found)
 
 
 def _depends_on_record(design: Design, trait: int, genotyped: np.ndarray) -> bool:

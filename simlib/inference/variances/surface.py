@@ -71,7 +71,7 @@ class Surface:
         return point if near is not None else self.informed(point)[0]
 
     def integrated(self, start: Point, end: Point, tolerance: float) -> Point:
-        """`end`, with a value that does not depend on the path that led to it: by Simpson's rule from `start`."""
+        """`end`, with a value by Simpson's rule from `start`, which is free of the search's own path."""
         if self.solver.is_exact or end.found is start.found:
             return end
         line = np.linspace(start.free, end.free, _MIDPOINT_TRIALS)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from simlib.genetics import bits
 from simlib.simulation import diversity
-from simlib.simulation.breeding import Line
-from simlib.simulation.design import BreedingDesign, Design, Report
+from simlib.simulation.breeding import BredPopulation
+from simlib.simulation.design import BreedingDesign, Report, SimulationDesign
 from simlib.simulation.genome import Genome
 from simlib.simulation.population import Panel, Population
 from simlib.simulation.selection import liability_blup
@@ -26,9 +26,9 @@ _SNP_CODES = (
 class QmsimWriter:
     """Writes what `output` and each population's `reports` ask for. It must watch the breeding."""
 
-    def __init__(self, design: Design, genome: Genome, folder: Path, replicate: int) -> None:
+    def __init__(self, design: SimulationDesign, genome: Genome, folder: Path, replicate: int) -> None:
         self.design, self.genome, self.folder, self.replicate = design, genome, folder, replicate
-        self.kinds = {"mrk": ("M", ~genome.is_qtl), "qtl": ("Q", genome.is_qtl)}
+        self.loci_by_file = {"mrk": ("M", ~genome.is_qtl), "qtl": ("Q", genome.is_qtl)}
         self.seen: dict[str, dict[int, np.ndarray]] = {}  # of the population in hand, by item and generation
 
     def watch(self, plan: BreedingDesign, generation: int, haplotypes: np.ndarray) -> None:
@@ -56,11 +56,11 @@ class QmsimWriter:
         """The maps, and the summaries of the history."""
         output, past = self.design.output, self.design.history
         if "linkage_map" in output.files:
-            for kind, (prefix, loci) in self.kinds.items():
+            for kind, (prefix, loci) in self.loci_by_file.items():
                 self._write(f"lm_{kind}", _map(self.genome.take(loci), prefix))
         if "hp_stat" in output.files:
             p, rows = diversity.frequencies(ancestors, self.genome.columns), {}
-            for kind, (_, loci) in self.kinds.items():
+            for kind, (_, loci) in self.loci_by_file.items():
                 minor = pd.Series(np.minimum(p, 1 - p)[loci])
                 rows[kind] = [
                     len(minor),
@@ -72,19 +72,21 @@ class QmsimWriter:
             self._summary("hp_stat", "The last historical generation", table.reset_index(names="Kind"))
         if output.homozygosity_every:
             columns = {}
-            for kind, rate, start in zip(self.kinds, past.mutation_rates, past.frequencies, strict=True):
+            for kind, rate, start in zip(
+                self.loci_by_file, past.mutation_rates, past.frequencies, strict=True
+            ):
                 expected = heterozygosities(past.effective_sizes, rate, 1 / 2 if start == "half" else 1 / 3)
                 columns[f"Homo_{kind}"] = 1 - np.array(list(expected))
             table = pd.DataFrame(columns).reset_index(names="Gen")[:: output.homozygosity_every]
             self._summary("hp_homo", "Expected homozygosity in the history, from theory", table)
 
-    def write_population(self, line: Line) -> None:
+    def write_population(self, bred: BredPopulation) -> None:
         """The reports of a finished population, and the QTL effects."""
-        plan, population, name = line.plan, line.population, line.plan.name
+        plan, population, name = bred.plan, bred.population, bred.plan.name
         reports: dict[str, Report] = {report.item: report for report in plan.reports}
         animals, generation = population.animals, population.animals["generation"].to_numpy()
         if reports.keys() & {"data", "stat"}:
-            animals = animals.assign(f=line.herdbook.inbreeding(animals["number"].to_numpy()))
+            animals = animals.assign(f=bred.herdbook.inbreeding(animals["number"].to_numpy()))
         if "ebv" in reports:
             animals = animals.assign(ebv=liability_blup(population, plan.blup_variance))
         for item, report in reports.items():
@@ -100,7 +102,7 @@ class QmsimWriter:
                 panel = Panel(np.flatnonzero(covered), qtl[0::2], qtl[1::2])
                 self._write(f"{name}_qtl", _genotypes(panel, covered, self.genome.qtl, report))
             elif item == "allele_freq":
-                for kind, (prefix, loci) in self.kinds.items():
+                for kind, (prefix, loci) in self.loci_by_file.items():
                     self._write(f"{name}_freq_{kind}", _frequencies(population, seen, prefix, loci))
             elif item == "ld":
                 rows = [
@@ -198,8 +200,8 @@ def _frequencies(
         (p, homozygous), n = values[:, loci], sizes[generation]
         variances = [""] * len(p)
         if prefix == "Q":
-            spread = np.maximum(2 * p + 2 * homozygous - 4 * p**2, 0) * n / max(n - 1, 1)
-            variances = [f" {variance:10.6f}" for variance in spread * population.effects**2]
+            of_counts = np.maximum(2 * p + 2 * homozygous - 4 * p**2, 0) * n / max(n - 1, 1)
+            variances = [f" {variance:10.6f}" for variance in of_counts * population.effects**2]
         for k, (chromosome, variance, second) in enumerate(
             zip(chromosomes, variances, p.tolist(), strict=True)
         ):

@@ -31,7 +31,7 @@ def read_prm(path: Path, studied: str | None = None) -> Values:
     except Refusal as refusal:
         refusals.append(refusal)
     lines = [f"{path}, line {r.line}: {r}" for r in sorted(refusals, key=lambda r: r.line)]
-    more = [f"and {len(lines) - _MOST_SHOWN:,} more"] * (len(lines) > _MOST_SHOWN)
+    more = [f"and {len(lines) - _MOST_SHOWN:,} more"] if len(lines) > _MOST_SHOWN else []
     raise InputError("\n".join(lines[:_MOST_SHOWN] + more))
 
 
@@ -213,7 +213,9 @@ def _population(section: _Section, earlier: dict[str, Values], loci: Values) -> 
                 plan["genotyped"] = listed if loci["snps"] else []
                 plan["reports"] += [{"item": "markers"} | code, {"item": "qtl"} | options | code]
             else:
-                plan["reports"] += [{"item": item} | options] + [{"item": "ebv"}] * (item == "data" and ebv)
+                plan["reports"].append({"item": item} | options)
+                if item == "data" and ebv:
+                    plan["reports"].append({"item": "ebv"})
     return plan
 
 

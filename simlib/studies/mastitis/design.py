@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from simlib.errors import InputError
-from simlib.simulation.design import Design, Section
+from simlib.simulation.design import Section, SimulationDesign
 
 
 class DairyDesign(Section):
@@ -68,7 +68,7 @@ class DairyDesign(Section):
         }
         return {name: (a, r * (a * b) ** 0.5, b) for name, (a, r, b) in parts.items()}
 
-    def check(self, design: Design) -> None:
+    def check(self, design: SimulationDesign) -> None:
         """Refuse a population that cannot exist, naming the settings."""
         others, their_records = self.sires - self.proven_sires, self.records - self.proven_records
         rules = {

@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from simlib.report.figures import COLOURS
+from simlib.studies.mastitis.analyses import TWO_TRAIT_MODELS
 
 TITLES = {"full": "Full data", "restricted": "Restricted data", "dense": "Restricted data, dense panel"}
 
@@ -11,7 +12,7 @@ TITLES = {"full": "Full data", "restricted": "Restricted data", "dense": "Restri
 def reliabilities(table: pd.DataFrame, data: str) -> Figure:
     """Box plots over the genotyped sires, one panel per trait."""
     table = table[table["data"] == data].dropna(subset="reliability")
-    table = table.sort_values("model", key=lambda model: model.str.startswith("two-trait"), kind="stable")
+    table = table.sort_values("model", key=lambda model: model.isin(TWO_TRAIT_MODELS), kind="stable")
     rows = pd.MultiIndex.from_frame(table[["model", "method"]]).unique()
     figure = Figure(figsize=(9, 0.9 + 0.32 * len(rows)), layout="constrained")
     traits = table.groupby("trait", sort=False)
@@ -39,7 +40,7 @@ def reliabilities(table: pd.DataFrame, data: str) -> Figure:
 def accuracies(statistics: pd.DataFrame) -> Figure:
     """True and LR accuracy of each model, one point per replicate."""
     table = statistics[statistics["statistic"] == "accuracy"]
-    models = pd.Index(sorted(table["model"].unique(), key=lambda model: model.startswith("two-trait")))
+    models = pd.Index(sorted(table["model"].unique(), key=lambda model: model in TWO_TRAIT_MODELS))
     figure = Figure(figsize=(10, 1.2 + 0.32 * len(models)), layout="constrained")
     axes = figure.subplots(1, len(TITLES), sharex=True, sharey=True)
     for ax, (data, title) in zip(axes, TITLES.items(), strict=True):

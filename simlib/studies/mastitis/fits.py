@@ -14,12 +14,21 @@ from simlib.models.fitted import Fit
 from simlib.models.spec import Chains, Covariance, Model, Prior, Trait
 from simlib.models.two_stage import Response, deregress, pseudo_records, second_stage
 from simlib.runner.settings import Settings
+from simlib.studies.mastitis.analyses import (
+    BAYESA,
+    PEDIGREE,
+    PEDIGREE_MODELS,
+    PLAIN_OMEGA,
+    SINGLE_STEP,
+    UNWEIGHTED_BAYESA,
+    Analysis,
+)
 from simlib.studies.mastitis.population import CELL_SCORE, MASTITIS, SIRE_MODEL
 from simlib.validation.approximate_reliability import misztal_reliabilities
 from simlib.validation.evaluation import Evaluation, Split, evaluate, from_solutions
 
 PAPER_PRIOR = Prior(4.012, (0.002 / 4.012, 0, 0.002 / 4.012))  # the paper's 0.002 is a sum of squares
-ANALYSES = {"": (MASTITIS,), "two-trait ": (MASTITIS, CELL_SCORE)}  # by the start of a model's name
+TRAITS = {False: (MASTITIS,), True: (MASTITIS, CELL_SCORE)}  # by whether an analysis has two
 MANY_GENOTYPED = 2000  # past this, reliabilities are of mastitis alone, and exact only for one trait
 
 
@@ -51,55 +60,52 @@ class Comparison:
     def pedigree(self) -> None:
         """The pedigree models, which are also the first stage of the others."""
         data = self.dataset.without_genotypes()
-        for prefix, traits in ANALYSES.items():
-            model = replace(self.model, traits=traits)
-            held = replace(
-                model, variances=self._evaluate(f"{prefix}pedigree", data, model, None, None, True)
-            )
+        for two, traits in TRAITS.items():
+            model, name = replace(self.model, traits=traits), Analysis(PEDIGREE, two).name
+            held = replace(model, variances=self._evaluate(name, data, model, None, None, True))
             parts = data, data.without_records(self.split.held_out)
             self.first_stage[traits] = [self._fit(part, held, sd=True) for part in parts]
         model = replace(self.model, traits=(CELL_SCORE,))
         self.first_stage[model.traits] = [whole := self._fit(data, model, sd=True)]
-        self._keep_variances("pedigree", data, model, whole, None, True)
-        for prefix, traits in (*ANALYSES.items(), ("", (CELL_SCORE,))):
-            self._keep_reliabilities(f"{prefix}pedigree", "exact", self.first_stage[traits][0])
+        self._keep_variances(PEDIGREE, data, model, whole, None, True)
+        for traits, (whole, *_) in self.first_stage.items():
+            self._keep_reliabilities(Analysis(PEDIGREE, len(traits) == 2).name, "exact", whole)
 
     def share_pedigree(self, other: "Comparison") -> None:
         """Take the pedigree models of the same records."""
         self.first_stage = other.first_stage
-        self.evaluations = {name: e for name, e in other.evaluations.items() if name.endswith("pedigree")}
-        self.reliabilities = [
-            table for table in other.reliabilities if table["model"][0].endswith("pedigree")
-        ]
+        self.evaluations = {name: e for name, e in other.evaluations.items() if name in PEDIGREE_MODELS}
+        self.reliabilities = [table for table in other.reliabilities if table["model"][0] in PEDIGREE_MODELS]
 
     def single_step(self, training: bool = True) -> None:
         """With the study's omega, then with 1. `training` adds the cell score and the training variances."""
         for omega in dict.fromkeys((self.model.genomic.omega, 1.0)):
             own = omega == self.model.genomic.omega
-            name = "single-step" if own else "single-step, omega 1"
+            method = SINGLE_STEP if own else PLAIN_OMEGA
             base = replace(self.model, genomic=replace(self.model.genomic, omega=omega))
             h = single_step(self.dataset, base)
             assert h is not None
             few = len(h.genotyped) <= MANY_GENOTYPED
-            for prefix, traits in ANALYSES.items():
+            for two, traits in TRAITS.items():
+                name = Analysis(method, two).name
                 model, start = replace(base, traits=traits), self.first_stage[traits][0].covariances
-                variances = self._evaluate(prefix + name, self.dataset, model, start, h, own and training)
-                self._genomic_reliabilities(prefix + name, replace(model, variances=variances), h, few)
+                variances = self._evaluate(name, self.dataset, model, start, h, own and training)
+                self._genomic_reliabilities(name, replace(model, variances=variances), h, few)
             if own and training:
                 model = replace(base, traits=(CELL_SCORE,))
                 whole = self._fit(self.dataset, model, self.first_stage[model.traits][0].covariances, h)
-                self._keep_variances(name, self.dataset, model, whole, h, True)
+                self._keep_variances(method, self.dataset, model, whole, h, True)
                 if few:
-                    self._genomic_reliabilities(name, replace(model, variances=whole.covariances), h, few)
+                    self._genomic_reliabilities(method, replace(model, variances=whole.covariances), h, few)
 
-    def bayesa(self, name: str) -> None:
-        """One of "unweighted BayesA", "BayesA" and "two-trait BayesA"."""
-        options, prefix = self.settings.comparison, "two-trait " * name.startswith("two-trait")
-        response: Response = "ebv" if name.startswith("unweighted") else options.weighting
-        prior = PAPER_PRIOR if prefix and options.two_trait_prior == "paper" else None
+    def bayesa(self, analysis: Analysis) -> None:
+        """The second stage, on the pedigree model's results for the same traits."""
+        options, name, traits = self.settings.comparison, analysis.name, TRAITS[analysis.two_traits]
+        response: Response = "ebv" if analysis.method == UNWEIGHTED_BAYESA else options.weighting
+        prior = PAPER_PRIOR if analysis.two_traits and options.two_trait_prior == "paper" else None
         dgv = []
         parts = {"whole": self.dataset, "training": self.dataset.without_records(self.split.held_out)}
-        for (records, data), first in zip(parts.items(), self.first_stage[ANALYSES[prefix]], strict=True):
+        for (records, data), first in zip(parts.items(), self.first_stage[traits], strict=True):
             fit = second_stage(
                 data,
                 pseudo_records(data, "sire", first, response),
@@ -110,7 +116,7 @@ class Comparison:
             )
             self.variances.append(fit.variances.assign(model=name, records=records))
             dgv.append(fit.ebv[:, 0])
-        rival, pedigree = self.evaluations[f"{prefix}pedigree"], self.dataset.pedigree
+        rival, pedigree = self.evaluations[analysis.rival.name], self.dataset.pedigree
         plain = from_solutions(
             name, rival.ids, dgv[1], dgv[0], self.split.focal, pedigree, rival.genetic_variance
         )
@@ -190,6 +196,7 @@ def compare(
         else:
             comparison.pedigree()
         comparison.single_step(training=name != "dense")
-        for model in ("BayesA",) if name == "dense" else ("unweighted BayesA", "BayesA", "two-trait BayesA"):
-            comparison.bayesa(model)
+        marker_models = Analysis(UNWEIGHTED_BAYESA), Analysis(BAYESA), Analysis(BAYESA, two_traits=True)
+        for analysis in [Analysis(BAYESA)] if name == "dense" else marker_models:
+            comparison.bayesa(analysis)
     return found

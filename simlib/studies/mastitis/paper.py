@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
+from simlib.studies.mastitis.analyses import BY_NAME
+
 DATA = ("full", "restricted")
 
 # Table 1: whole, training and validation records.
@@ -87,5 +89,5 @@ CHECKS = {
 RANKING = [
     (first[0], first[1], second[1])
     for first, second in combinations(sorted(_CHECKS, key=lambda key: (key[0], _CHECKS[key][1])), 2)
-    if first[0] == second[0] and first[1].startswith("two-trait") == second[1].startswith("two-trait")
+    if first[0] == second[0] and BY_NAME[first[1]].two_traits == BY_NAME[second[1]].two_traits
 ]

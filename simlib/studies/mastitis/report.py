@@ -12,6 +12,7 @@ from simlib.io.export import write_table
 from simlib.report.page import number, save_figure, write_page
 from simlib.studies.mastitis import figures as dairy_figures
 from simlib.studies.mastitis import paper as dairy_paper
+from simlib.studies.mastitis.analyses import TWO_TRAIT_MODELS
 
 TABLES = ("statistics", "contrasts", "counts", "variances", "reliabilities")  # that each replicate leaves
 FIGURES = ("figure1", "figure2", "reliability_full", "accuracy")
@@ -73,7 +74,7 @@ def study_tables(found: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     reliabilities = reliabilities.drop(columns="paper").merge(
         realised.rename("squared_true_accuracy").reset_index().assign(trait="mastitis"), how="left"
     )
-    two = variances["model"].str.startswith("two-trait"), checks["model"].str.startswith("two-trait")
+    two = variances["model"].isin(TWO_TRAIT_MODELS), checks["model"].isin(TWO_TRAIT_MODELS)
     return {
         "table1": _means(counts, ["data", "records", "statistic"], ["value"], dairy_paper.COUNTS),
         "table2": variances[~two[0]],
@@ -96,8 +97,8 @@ def ranking(contrasts: pd.DataFrame) -> pd.DataFrame:
         for pair in dairy_paper.RANKING:
             for measure in ("accuracy", "chi_square"):
                 found = groups.get_group((*pair, measure)).dropna()
-                spread = np.fmax(np.sqrt((found["se"] ** 2).mean()), found["lead"].std())
-                lead, error = found["lead"].mean(), spread / np.sqrt(max(len(found), 1))
+                sd = np.fmax(np.sqrt((found["se"] ** 2).mean()), found["lead"].std())
+                lead, error = found["lead"].mean(), sd / np.sqrt(max(len(found), 1))
                 verdict = "holds" if lead > 2 * error else "reversed" if lead < -2 * error else "within noise"
                 rows.append((scenario, *pair, measure, lead, error, verdict))
     return pd.DataFrame(

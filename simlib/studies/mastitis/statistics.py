@@ -8,6 +8,7 @@ import pandas as pd
 from simlib.dataset import Dataset
 from simlib.models.two_stage import saatchi_accuracy
 from simlib.runner.settings import Settings
+from simlib.studies.mastitis.analyses import BY_NAME, PEDIGREE
 from simlib.validation.evaluation import Evaluation
 from simlib.validation.lr import lr_statistics
 from simlib.validation.predictive import calibrate, pearson, predictive_checks
@@ -16,7 +17,7 @@ RESAMPLES = 400
 FEWEST_YOUNG = 10  # sires, for Saatchi's accuracy
 
 
-class Judge:
+class SireValidation:
     """One data set's sires. Arrays have one element per animal of the pedigree."""
 
     def __init__(
@@ -53,7 +54,7 @@ class Judge:
         best = self._checks(truth, truth)["estimate"]
         own = deregressed.iloc[self.young].dropna()
         for name, evaluation in evaluations.items():
-            rival = evaluations["two-trait " * name.startswith("two-trait") + "pedigree"]
+            rival = evaluations[BY_NAME[name].rival.name]
             lr = lr_statistics([rival] if rival is evaluation else [rival, evaluation], self.truth)
             more = [
                 (
@@ -69,7 +70,7 @@ class Judge:
                 accuracy = saatchi_accuracy(
                     own["value"].to_numpy(),
                     dgv,
-                    evaluations["pedigree"].genetic_variance,
+                    evaluations[PEDIGREE].genetic_variance,
                     own["weight"].to_numpy(),
                 )
                 half = 1.96 / np.sqrt(own["weight"].sum())  # weights are precisions, in genetic variances
@@ -86,7 +87,7 @@ class Judge:
 
     def contrasts(self, evaluations: dict[str, Evaluation], rng: np.random.Generator) -> pd.DataFrame:
         """How far each model leads each other, with an error from resampling the sires' half-sib families."""
-        focal = evaluations["pedigree"].focal
+        focal = evaluations[PEDIGREE].focal
         family = np.unique(self.families, return_inverse=True)[1]
         counts = rng.poisson(1, (RESAMPLES + 1, family.max() + 1))
         counts[0] = 1

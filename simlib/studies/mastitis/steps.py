@@ -15,6 +15,7 @@ from simlib.runner.settings import Settings
 from simlib.runner.summary import load_groups, save_groups
 from simlib.simulation.genome import Genome
 from simlib.store import load_arrays
+from simlib.studies.mastitis.analyses import MARKER_MODELS
 from simlib.studies.mastitis.population import SIRE_MODEL, TRAITS, DairyPopulation, simulate_dairy
 
 
@@ -80,7 +81,7 @@ def fit(settings: Settings, number: int, animals: Path, genotypes: Path, out: Pa
 
 def validation(settings: Settings, number: int, animals: Path, fits: Path, out: Path) -> None:
     """Hold the fits against the later daughters and against the truth."""
-    from simlib.studies.mastitis.statistics import Judge, describe
+    from simlib.studies.mastitis.statistics import SireValidation, describe
     from simlib.validation.evaluation import Evaluation
 
     stored, fitted, rng = load_groups(animals), load_groups(fits), stream(settings, number, "resampling")
@@ -95,12 +96,12 @@ def validation(settings: Settings, number: int, animals: Path, fits: Path, out: 
         known = truth["id"].isin(stored["genotyped"]["ids"]) & truth["id"].isin(
             dataset.records["sire"].unique()
         )
-        judge = Judge(settings, dataset, np.flatnonzero(known), truth, restricted=data != "full")
+        sires = SireValidation(settings, dataset, np.flatnonzero(known), truth, restricted=data != "full")
         reliabilities = pd.DataFrame(fitted[f"{data}|reliabilities"])
         tables = {
-            "statistics": judge.statistics(evaluations, pd.DataFrame(fitted[f"{data}|deregressed"])),
-            "contrasts": judge.contrasts(evaluations, rng),
-            "counts": pd.concat([describe(dataset.records, settings.dairy.split_year), judge.counts()]),
+            "statistics": sires.statistics(evaluations, pd.DataFrame(fitted[f"{data}|deregressed"])),
+            "contrasts": sires.contrasts(evaluations, rng),
+            "counts": pd.concat([describe(dataset.records, settings.dairy.split_year), sires.counts()]),
             "variances": _beside_simulated(pd.DataFrame(fitted[f"{data}|variances"]), settings),
             "reliabilities": reliabilities,
         }
@@ -138,7 +139,7 @@ def _beside_simulated(variances: pd.DataFrame, settings: Settings) -> pd.DataFra
     values = pd.Series(
         [simulated.get(key, np.nan) for key in zip(variances["trait"], variances["component"], strict=True)]
     )
-    return variances.assign(simulated=values.mask(variances["model"].str.endswith("BayesA")))
+    return variances.assign(simulated=values.mask(variances["model"].isin(MARKER_MODELS)))
 
 
 STEPS: dict[str, Callable[..., None]] = {step.__name__: step for step in (breeding, fit, validation)}

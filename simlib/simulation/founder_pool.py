@@ -8,7 +8,7 @@ import pandas as pd
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.genetics.pedigree import Pedigree
-from simlib.simulation.design import HISTORY, BreedingDesign, Design, too_few_segregating
+from simlib.simulation.design import HISTORY, BreedingDesign, SimulationDesign, too_few_segregating
 from simlib.simulation.genome import Genome
 from simlib.simulation.meiosis import haplotype_rows
 from simlib.simulation.selection import best_first, own_merit
@@ -61,13 +61,13 @@ class Herdbook:
         return Pedigree(np.flatnonzero(needed[:-1]), sire, dam), row[numbers]
 
 
-class Stock:
+class FounderPool:
     """The last historical generation, and the later ones that are kept in `cohorts` to give founders."""
 
     trait: Liability
 
     def __init__(
-        self, design: Design, genome: Genome, ancestors: np.ndarray, rng: np.random.Generator
+        self, design: SimulationDesign, genome: Genome, ancestors: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.design, self.genome, self.ancestors = design, genome, ancestors
         self.herdbook = Herdbook(len(ancestors) // 2)

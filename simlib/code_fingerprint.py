@@ -15,7 +15,7 @@ Name = tuple[str, str]  # a module, and a name at its top level
 
 _EVERYTHING, _ON_IMPORT = "*", ""
 # Any other decorator may register its function somewhere, as numba's overload does.
-_INERT = {"cache", "contextmanager", "dataclass", "fast_kernel", "intrinsic", "kernel"}
+_INERT = {"cache", "contextmanager", "dataclass", "fast_kernel", "intrinsic", "kernel", "or_plain"}
 
 
 def fingerprint(*roots: Name) -> str:

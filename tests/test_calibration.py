@@ -1,0 +1,59 @@
+"""A few replicates of the calibration benchmark's hardest cells.
+
+They are too few for its limits on a mean, so each mean must lie within its Monte Carlo error of them.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.calibration import PARTS
+
+
+def replicates(part, cell, count):
+    return pd.DataFrame(PARTS[part].replicate(PARTS[part].cells[cell], k) for k in range(1, count + 1))
+
+
+def near(values, truth, share):
+    return abs((values - truth).mean()) <= max(share * abs(np.mean(truth)), 2 * (values - truth).sem())
+
+
+@pytest.mark.parametrize("cell", ["on TM, survivors", "on TM, survivors, 20% unknown"])
+def test_single_step_under_selection(cell):
+    rows = replicates("selection", cell, 4)
+    assert near(rows["variance"], rows["true variance"], 0.2) and near(rows["trend"], rows["true trend"], 0.2)
+    assert near(rows["slope"], 1, 0.15)
+    assert rows["accuracy"].mean() > rows["TM accuracy"].mean()
+
+
+@pytest.mark.parametrize(
+    ("part", "cell", "h2"),
+    [
+        ("small-groups", "sire, 3, 10%", 0.1),
+        ("small-groups", "animal, 20, 2%", 0.2),
+        ("herds", "own bulls, 5, 20%", 0.2),
+    ],
+)
+def test_small_groups(part, cell, h2):
+    rows = replicates(part, cell, 4)
+    assert near(rows["h2"], h2, 0.25) and near(rows["probability"], 1, 0.05)
+
+
+def test_pooled_groups_leave_the_genetic_trend():
+    rows = replicates("group-trend", "animal, environment -0.2", 4)
+    assert near(rows["trend"], rows["true trend"], 0.2)
+
+
+@pytest.mark.parametrize("kind", ["linear", "binary"])
+@pytest.mark.parametrize("h2", [0, 0.7])
+def test_intervals_cover_and_the_likelihood_ratio_test_holds_its_size(kind, h2):
+    rows = replicates("intervals", f"{kind}, 1000 records, h2 {h2}", 40)
+    assert rows["covered"].mean() >= 0.95 - 2 * np.sqrt(0.95 * 0.05 / 40)
+    assert rows["width"].mean() == pytest.approx(rows["exact"].mean(), rel=0.1)
+    if h2 == 0:
+        assert rows["rejected"].mean() <= 0.05 + 2 * np.sqrt(0.95 * 0.05 / 40)
+
+
+def test_a_genetic_correlations_interval_is_the_exact_profiles():
+    rows = replicates("correlation", "600 records, r 0.7", 5)
+    np.testing.assert_allclose(rows["width"], rows["exact"], rtol=0.1)
