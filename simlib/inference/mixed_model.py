@@ -47,7 +47,14 @@ class Wanted(NamedTuple):
 class MixedModel:
     """The pedigree model's estimate is kept, since a fit with genotypes starts from it or holds it."""
 
-    def __init__(self, dataset: Dataset, model: Model, start: dict[str, Covariance] | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        model: Model,
+        start: dict[str, Covariance] | None = None,
+        plain: "MixedModel | None" = None,
+    ) -> None:
+        """`plain` is the same model without stand-ins, if that is at hand."""
         self.dataset, self.design = dataset, Design(dataset, model)
         self.model, self.likelihood = self.design.model, Likelihood(self.design)
         self.parameters, self.readout = Parameters(self.design), Readout(self.design)
@@ -55,6 +62,7 @@ class MixedModel:
         self.quantities = quantities(self.parameters, self.design.pedigree.founder_variance)
         self._start = self.parameters.started_at(start) if start else self.parameters.start
         self._pedigree_sample: Fit | None = None
+        self._given_start, self._given_plain = start, plain
 
     def fit(self, genomic: SingleStep | None, wanted: Wanted) -> Fit:
         """With these genomic relationships, or with the pedigree's."""
@@ -95,12 +103,23 @@ class MixedModel:
         return replace(fit, notes=notes + fit.notes, statistics=fit.statistics | statistics)
 
     @cached_property
+    def _plain(self) -> "MixedModel":
+        """The pedigree model, in which every record is the animal's own."""
+        if not self.model.stand_ins:
+            return self
+        return self._given_plain or MixedModel(
+            self.dataset, replace(self.model, stand_ins=()), self._given_start
+        )
+
+    @cached_property
     def _pedigree_solver(self) -> Solver:
         return Solver(self.likelihood, None)
 
     @cached_property
     def pedigree_profile(self) -> Profile:
         """The search without genotypes."""
+        if self._plain is not self:
+            return self._plain.pedigree_profile
         with self._pedigree_solver.blas_threads():
             return self._profile(estimate(self._surface(self._pedigree_solver), self._start))
 
@@ -145,7 +164,8 @@ class MixedModel:
         """The last solver's approximation at the estimate."""
         found = profile.estimate.point.found if profile else None
         if profile:
-            solvers = solvers[solvers.index(profile.estimate.objective.surface.solver) + 1 :]
+            last = profile.estimate.objective.surface.solver
+            solvers = solvers[1 + (solvers.index(last) if last in solvers else 0) :]
         free = found.free if found else self._start
         for solver in solvers if self.model.categorical else solvers[-1:]:
             tolerance = _EXACT if solver.is_exact else Precision.of(solver).tolerance
@@ -242,8 +262,9 @@ class MixedModel:
             self._pedigree_sample = self._pedigree_sample if solver.genomic else fit
         else:
             state = wanted.checkpoint and wanted.checkpoint.with_stem(f"{wanted.checkpoint.stem}-pedigree")
-            first = self._pedigree_sample or self._sampled(
-                solvers[:1], profile, Source(True, ""), Wanted(False, checkpoint=state)
+            plain = self._plain
+            first = plain._pedigree_sample or plain._sampled(
+                [plain._pedigree_solver], profile, Source(True, ""), Wanted(False, checkpoint=state)
             )
             held = MixedModel(self.dataset, replace(self.model, variances=first.covariances))
             fit = held._sampled(*held._held(solver.genomic), Source(True, ""), wanted)
@@ -278,17 +299,17 @@ class MixedModel:
     ) -> dict[str, float | str]:
         """At its top if this model's variances were estimated, and otherwise at the values that were held."""
 
-        def at(point: Approximation) -> float:
-            pairs = PairTerm(self.likelihood).value(point) if self.model.categorical else 0
+        def at(point: Approximation, likelihood: Likelihood) -> float:
+            pairs = PairTerm(likelihood).value(point) if self.model.categorical else 0
             return log_likelihood(point) + pairs + float(self.priors.flat_effects.value(point.free))
 
-        value, statistics = at(found), {}
+        value, statistics = at(found, self.likelihood), {}
         if profile and source.is_joint:
             value += profile.rise
         elif profile:
             own = profile.estimate.point.found
             statistics["pedigree_log_likelihood"] = (
-                at(replace(own, posterior=own.posterior.exact())) + profile.rise
+                at(replace(own, posterior=own.posterior.exact()), self._plain.likelihood) + profile.rise
             )
         return {
             "log_likelihood": value,

@@ -16,6 +16,7 @@ from simlib.models.clusters import clusters_differ, clusters_of
 from simlib.models.coding import Classes, classes_of, incidence, parts_of, plain_codes, with_dams
 from simlib.models.fixed import Effect, FixedEffects
 from simlib.models.spec import GROUPS, Model, cluster_name, pooled_name
+from simlib.models.stand_ins import extended
 from simlib.models.terms import DIRECT, Column, Term, animal_rows, genetic_term, random_term
 from simlib.numerics.product import scale_rows
 
@@ -47,7 +48,7 @@ class Design:
 
     def __init__(self, dataset: Dataset, model: Model) -> None:
         model.check()
-        self.pedigree, self.categories = animals_of(dataset, model), dataset.categories
+        self.pedigree, self.categories = genetic_levels(dataset, model), dataset.categories
         records, self.weights = _informative(dataset.records, model)
         self.records = with_dams(records, self.pedigree, model)
         self.y = self.records[model.trait_names].to_numpy(float)
@@ -230,6 +231,12 @@ def animals_of(dataset: Dataset, model: Model) -> Pedigree:
     return Pedigree.unrelated(
         pd.unique(np.concatenate([*genotyped, dataset.records[model.id].to_numpy(object)]))
     )
+
+
+def genetic_levels(dataset: Dataset, model: Model) -> Pedigree:
+    """The animals, and after them any stand-ins."""
+    animals = animals_of(dataset, model)
+    return extended(animals, dataset.genotypes.ids) if model.stand_ins and dataset.genotypes else animals
 
 
 def _informative(records: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, np.ndarray]:

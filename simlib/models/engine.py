@@ -1,5 +1,6 @@
 """The one way in to every model and method."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ from simlib.errors import InputError
 from simlib.genetics.single_step import SingleStep
 from simlib.inference.focal import Focal
 from simlib.inference.mixed_model import MixedModel, Wanted
-from simlib.models.design import animals_of
+from simlib.models.design import animals_of, genetic_levels
 from simlib.models.fitted import Fit
 from simlib.models.spec import Covariance, Model
+from simlib.models.stand_ins import with_stand_ins
 
 
 def fit_dataset(
@@ -45,7 +47,7 @@ def fit_dataset(
     genomic
         The result of `single_step`, to share it between fits of the same animals.
     mixed
-        This model of these records, to share the pedigree's variances with the genomic fit.
+        This model, with no stand-ins, to share the pedigree's variances with the genomic fit.
     """
     rows = None
     if focal is not None and base is not None:
@@ -54,8 +56,11 @@ def fit_dataset(
         from simlib.inference.bayesa.fit import fit_bayesa
 
         return fit_bayesa(dataset, model, focal=rows, checkpoint=checkpoint)
-    mixed = mixed or MixedModel(dataset, model, start)
-    return mixed.fit(genomic or single_step(dataset, model), Wanted(sd, exact_sd, rows, checkpoint))
+    model = with_stand_ins(dataset, model)
+    if mixed is None or model.stand_ins:
+        mixed = MixedModel(dataset, model, start, plain=mixed)
+    fit = mixed.fit(genomic or single_step(dataset, model), Wanted(sd, exact_sd, rows, checkpoint))
+    return _of_animals(fit, animals_of(dataset, model).ids) if model.stand_ins else fit
 
 
 def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
@@ -64,7 +69,7 @@ def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
         return None
     g = model.genomic
     return SingleStep(
-        animals_of(dataset, model),
+        genetic_levels(dataset, with_stand_ins(dataset, model)),
         dataset.genotypes,
         frequencies=g.frequencies,
         blend=g.blend,
@@ -72,6 +77,12 @@ def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
         tau=g.tau,
         omega=g.omega,
     )
+
+
+def _of_animals(fit: Fit, ids: np.ndarray) -> Fit:
+    """Without the stand-ins."""
+    table = fit.breeding_values[fit.breeding_values["id"].isin(ids)].reset_index(drop=True)
+    return replace(fit, breeding_values=table, ebv=fit.ebv[: len(ids)])
 
 
 def rows_of(known: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -45,6 +45,11 @@ def design_notes(design: Design) -> Iterator[str]:
             f"So their merit follows their sex and generation, as {GROUPS} among the effects shows. "
             "Groups in the pedigree take its place, and --no-auto-groups leaves it out."
         )
+    for name in model.stand_ins or ():
+        yield (
+            f"Nearly all genotyped animals lie in one category of {name}, as when they are survivors. "
+            "So their records of it inform on their families, and not on their own genotypes."
+        )
     if model.regression and not any(
         name.split(":")[0] == model.regression.column for _, name in model.effects
     ):

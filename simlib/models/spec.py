@@ -115,6 +115,8 @@ class Model:
         None leaves that to the size of the levels, and `clustered` to the records.
     clustered
         The pooled classes whose prior also has an effect for each cluster of related levels.
+    stand_ins
+        The traits in which a genotyped animal's record goes to a stand-in. None leaves that to the data.
     index
         The weight of each trait in a selection index.
     """
@@ -137,6 +139,7 @@ class Model:
     only: dict[tuple[Role, str], tuple[str, ...]] = field(default_factory=dict)
     pooled: tuple[str, ...] | None = None
     clustered: tuple[str, ...] = ()
+    stand_ins: tuple[str, ...] | None = None
     index: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -12,6 +12,7 @@ from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.models.coding import classes_of, incidence, parts_of, with_known_dam
 from simlib.models.spec import GENETIC, Model
+from simlib.models.stand_ins import carriers
 
 DIRECT, MATERNAL = "direct", "maternal"
 
@@ -102,7 +103,9 @@ def genetic_term(records: pd.DataFrame, recorded: np.ndarray, pedigree: Pedigree
     ids = pd.Index(pedigree.ids)
     animals = animal_rows(ids, records[model.id], np.ones(len(records), bool))
     traits = list(range(len(model.traits)))
-    columns = _columns(animals, len(ids), recorded, traits, coefficients(records, model))
+    stand_ins = model.stand_ins or ()
+    own = [carriers(ids, animals) if name in stand_ins else animals for name in model.trait_names]
+    columns = _columns(np.column_stack(own), len(ids), recorded, traits, coefficients(records, model))
     if model.maternal:
         (name,) = parts_of(model.maternal, records)
         dams = animal_rows(ids, records[name], with_known_dam(records, [name], model))
@@ -132,8 +135,10 @@ def animal_rows(ids: pd.Index, animals: pd.Series, known: np.ndarray) -> np.ndar
 def _columns(
     codes: np.ndarray, levels: int, recorded: np.ndarray, traits: list[int], values: dict[str, np.ndarray]
 ) -> tuple[Column, ...]:
+    """`codes` has each record's level, or a column of them for each trait."""
+    codes = np.where(recorded, codes.reshape(len(recorded), -1), -1)
     return tuple(
-        Column(a, effect, incidence(np.where(recorded[:, a], codes, -1), levels, value))
+        Column(a, effect, incidence(codes[:, a], levels, value))
         for effect, value in values.items()
         for a in traits
     )

@@ -147,7 +147,7 @@ def evaluate_models(
             priors = {name: prior for name, prior in model.priors.items() if name != MARKER}
             model = replace(model, method="ep", chains=Chains(), variances=variances, priors=priors)
         else:
-            mixed = MixedModel(dataset, model)
+            mixed = MixedModel(dataset, replace(model, stand_ins=()))
         runs.insert(0, (dataset.without_genotypes(), model))
     states = [checkpoint and checkpoint.with_name(f"{checkpoint.name}{k}.npz") for k in (1, 2)]
     return [

@@ -39,6 +39,35 @@ def test_genotyping_only_the_survivors(survivors):
     assert any("centred on the base population" in note for note in result.notes)
 
 
+@pytest.mark.parametrize("method", ["ep", "mcmc"])
+def test_a_survivors_record_counts_as_an_ungenotyped_sibs(method):
+    records = RECORDS.assign(alive=1.0 * (RECORDS["weight"] > RECORDS["weight"].quantile(0.1)))
+    lived = records["alive"] == 1
+    options = FLOCK | {"genotypes": GENOTYPES.merge(records[lived][["id"]]), "trait": "alive:binary"}
+    options |= {"quality_control": False}
+    result = simlib.fit(records, **options, method=method)
+    assert any("inform on their families" in note for note in result.notes)
+    ours, variance = result.breeding_values, rows(result)["estimate"]["genetic"]
+    assert list(ours["id"]) == list(PEDIGREE["id"])
+
+    sibs = PEDIGREE.merge(records[lived][["id"]]).assign(id=lambda table: table["id"] + "-sib")
+    moved = records.assign(id=records["id"].mask(lived, records["id"] + "-sib"))
+    options |= {"pedigree": pd.concat([PEDIGREE, sibs]), "variance": {"genetic": variance}}
+    by_hand = simlib.fit(moved, **options).breeding_values[: len(ours)]
+    gaps = (ours["ebv"] - by_hand["ebv"]) / by_hand["sd"]
+    assert np.sqrt((gaps**2).mean()) < {"ep": 0.001, "mcmc": 0.07}[method]
+
+
+def test_survivors_are_validated_together_with_a_trait_of_their_own():
+    lived = RECORDS["weight"] > RECORDS["weight"].quantile(0.1)
+    records = RECORDS.assign(alive=1.0 * lived, height=RECORDS["height"].where(lived))
+    options = FLOCK | LAST | {"genotypes": GENOTYPES.merge(records[lived][["id"]])}
+    result = simlib.validate(records, **options, trait=["alive:binary", "height"])
+    assert any(note.startswith("TMG: Nearly all genotyped") for note in result.notes)
+    gains = result.validation.query("statistic == 'accuracy_gain'").set_index("trait")["estimate"]
+    assert gains["height"] > 0
+
+
 def test_a_joint_estimate_that_runs_away_is_refused(survivors):
     with pytest.raises(InputError, match="runs away"):
         simlib.fit(**survivors, variances_from="joint", frequencies="observed")

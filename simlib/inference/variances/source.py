@@ -18,9 +18,9 @@ from simlib.inference.variances.surface import Point
 from simlib.models.design import Design
 from simlib.models.parameters import with_one
 from simlib.models.spec import GENETIC
+from simlib.models.stand_ins import RELATED
 
 _NEARLY_ALL = 0.9  # of the records, that must be of genotyped animals for H to be safe
-_RELATED = 0.5  # of the records, whose animal must have a known parent for the pedigree to say enough
 _PRECISE = 1 / 3  # standard error over estimate; a sparse panel can miss nearly as large a share
 _SELECTIVE = 3.0  # standard errors between the records of the genotyped and of the others
 _RUNAWAY = 3.0  # times the pedigree's upper limit of a liability's genetic variance
@@ -40,17 +40,15 @@ def variance_source(design: Design, genomic: SingleStep, pedigree: Callable[[], 
     if asked == "pedigree":
         return _from_pedigree("as asked")
     # In a sire model every sire has a family, whatever is known of his parents.
-    related = design.model.sire_model or (~design.pedigree.founders[design.animals]).mean() >= _RELATED
+    related = design.model.sire_model or (~design.pedigree.founders[design.animals]).mean() >= RELATED
     if asked == "auto" and related and (share := genotyped.mean()) < _NEARLY_ALL:
         return _from_pedigree(
-            f"since only {share:.0%} of the records are of genotyped animals, which can inflate a joint estimate"
+            f"since only {share:.0%} of records are of genotyped animals, which can inflate a joint estimate"
         )
     selective = [a for a in range(design.traits) if _depends_on_record(design, a, genotyped)]
     if asked == "auto" and related:
-        if selective:
-            return _from_pedigree(
-                "since being genotyped depends on the record, which inflates a joint estimate"
-            )
+        if selective or design.model.stand_ins:
+            return _from_pedigree("since genotyping depends on the record, which inflates a joint estimate")
         if _is_precise(pedigree):
             return _from_pedigree("since it gives them precisely, and SNP can miss a part of them")
     reason = "says little and nearly all are genotyped" if related else "relates few animals"
@@ -83,9 +81,7 @@ def runaway_guard(design: Design, source: Source, pedigree: Estimate) -> Callabl
 
 
 def _from_pedigree(reason: str) -> Source:
-    return Source(
-        False, f"The variances are from the pedigree alone, {reason}. The single-step fit holds them."
-    )
+    return Source(False, f"The variances are from the pedigree alone, {reason}. Single-step holds them.")
 
 
 def _is_precise(pedigree: Callable[[], Profile]) -> bool:
