@@ -74,6 +74,8 @@ class Parameters:
         A point well inside the bounds.
     typical
         A rough variance of each trait, for the bounds.
+    is_selected
+        Traits by traits: whether one is recorded mostly in a single category of the other.
     """
 
     def __init__(self, design: Design, hold: bool = True) -> None:
@@ -106,6 +108,7 @@ class Parameters:
         parts = [[block.variance_of(a) for block in self.blocks.values()] for a in range(design.traits)]
         self.total_variances = np.sum(parts, axis=1)
         self.typical = _typical_variances(design) if covariances else np.ones(design.traits)
+        self.is_selected = _selected_pairs(design)
         self.start = self.free_entries({name: self._first_guess(name, held[name]) for name in blocks})
         for a, count in counts.items():
             probits = ndtri(count.cumsum()[:-1] / count.sum())
@@ -239,6 +242,15 @@ def _held_entries(block: Block, design: Design) -> np.ndarray:
         for a in model.categorical:
             held[a, a] = 1 if np.isnan(held[a, a]) else held[a, a]
     return held
+
+
+def _selected_pairs(design: Design) -> np.ndarray:
+    """Those whose shared records vary less than half as much in the categories as all records do."""
+    pairs = np.zeros((design.traits,) * 2, bool)
+    for a in design.model.categorical:
+        y, has = design.y[design.recorded[:, a], a], design.recorded[design.recorded[:, a]]
+        pairs[a] = [shared.any() and y[shared].var() < y.var() / 2 for shared in has.T]
+    return pairs | pairs.T
 
 
 def _typical_variances(design: Design) -> np.ndarray:

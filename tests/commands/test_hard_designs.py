@@ -8,6 +8,7 @@ import simlib
 from simlib.errors import InputError
 from simlib.inference.mcmc import hamiltonian
 from simlib.inference.solvers import route
+from simlib.inference.variances import intervals
 from tests import twins
 from tests.nucleus import nucleus
 
@@ -66,6 +67,16 @@ def test_survivors_are_validated_together_with_a_trait_of_their_own():
     assert any(note.startswith("TMG: Nearly all genotyped") for note in result.notes)
     gains = result.validation.query("statistic == 'accuracy_gain'").set_index("trait")["estimate"]
     assert gains["height"] > 0
+
+
+def test_a_trait_that_only_survivors_have_says_little_of_the_residual_correlation(monkeypatch):
+    monkeypatch.setattr(intervals, "PROFILE_SECONDS", 0)  # as on large data
+    records, pedigree, _ = twins.frames(twins.flock(3, size=300, sires=10, snps=1000))
+    lived = records["weight"] > records["weight"].quantile(0.1)
+    records = records.assign(alive=1.0 * lived, height=records["height"].where(lived))
+    result = simlib.fit(records, **FLOCK | {"pedigree": pedigree}, trait=["alive:binary", "height"])
+    found = rows(result).loc["residual_correlation"]
+    assert found["se"] > 0.3 and found["lower"] < -0.5 and found["upper"] > 0.5
 
 
 def test_a_joint_estimate_that_runs_away_is_refused(survivors):

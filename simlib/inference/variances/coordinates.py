@@ -17,14 +17,15 @@ class Coordinates:
     ----------
     is_share
         Which coordinates are shares of a liability's variance.
-    of_liabilities
-        Which concern liabilities alone: their variances, covariances and thresholds.
+    needs_neighbour
+        Those whose curvature average information cannot give: the variances, covariances and thresholds
+        of liabilities alone, and the residual covariance with a trait that only survivors have.
     """
 
     def __init__(self, parameters: Parameters) -> None:
         size, totals, categorical = len(parameters), parameters.total_variances, parameters.model.categorical
         self._ratio = Ratio(np.eye(size, size + 1), *np.tile(parameters.one, (2, size, 1)))
-        self._is_log, self.is_share, self.of_liabilities = np.zeros((3, size), bool)
+        self._is_log, self.is_share, self.needs_neighbour = np.zeros((3, size), bool)
         for block in parameters.blocks.values():
             for a, b in np.argwhere(np.triu(block.is_free)):
                 j, traits = block.forms[a, b].argmax(), block.traits[[a, b]]
@@ -33,11 +34,12 @@ class Coordinates:
                     continue
                 self._ratio.top[j] *= np.sqrt(block.moments[a, a] * block.moments[b, b])
                 self._ratio.left[j], self._ratio.right[j] = totals[traits]
-                self.of_liabilities[j] = np.isin(traits, categorical).all()
-                self.is_share[j] = self.of_liabilities[j] and a == b
+                self.needs_neighbour[j] = np.isin(traits, categorical).all()
+                self.is_share[j] = self.needs_neighbour[j] and a == b
+                self.needs_neighbour[j] |= block.kind == "residual" and parameters.is_selected[a, b]
         for a, forms in parameters.thresholds.items():
             own = forms[1:].argmax(axis=1)
-            self._ratio.left[own], self.of_liabilities[own] = totals[a], True
+            self._ratio.left[own], self.needs_neighbour[own] = totals[a], True
 
     def at(self, free: np.ndarray) -> np.ndarray:
         ratios = self._ratio.at(free)

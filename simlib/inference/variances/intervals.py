@@ -186,7 +186,7 @@ class Profile:
         for _ in range(_MAX_TRIES):
             width = _SPRING * min(wanted, room)
             # The spring must reach past its goal by as much as the likelihood will pull it back.
-            reach = min(wanted + Z95 * rate * width**2, 1.5 * room)
+            reach = min(wanted + Z95 * rate * width**2, 2 * wanted, 1.5 * room)
             spring = Spring(quantity.ratio, centre + side * reach, width)
             point, free, value = self._summit(replace(self._objective, spring=spring), point)
             way, root = (

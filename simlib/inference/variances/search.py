@@ -172,11 +172,11 @@ def measure(
 ) -> tuple[Point, Information, PairModel | None]:
     """The curvature at a point, how the effects move there, and the pair term's slopes.
 
-    Average information serves for all but the liabilities' own parameters, which each take a neighbour.
+    Average information serves for all but some of the liabilities' parameters, which each take a neighbour.
     `passed` is a point of the search, which spares the neighbour of a single parameter.
     """
     coordinates, size = surface.coordinates, len(point.free)
-    spares = size == 1 and coordinates.of_liabilities.all() and not surface.solver.holds_genotypes
+    spares = size == 1 and coordinates.needs_neighbour.all() and not surface.solver.holds_genotypes
     if spares:
         matrix, mean_slopes, flat = (
             point.information,
@@ -186,7 +186,7 @@ def measure(
     else:
         matrix, mean_slopes, flat = surface.informed(point)[1]
     value, slopes, falls = pair_term.value(point.found) if pair_term else 0.0, np.zeros(size), matrix.copy()
-    own = np.flatnonzero(coordinates.of_liabilities)
+    own = np.flatnonzero(coordinates.needs_neighbour)
     for j in own.tolist():
         if (
             spares
@@ -202,7 +202,7 @@ def measure(
         mean_slopes[:, j] = (nearby.found.posterior.mean - point.found.posterior.mean) / step
         if pair_term:
             slopes[j] = PairModel.slope(value, pair_term.value(nearby.found), step)
-    others = np.flatnonzero(~coordinates.of_liabilities)
+    others = np.flatnonzero(~coordinates.needs_neighbour)
     falls[np.ix_(own, others)] = falls[np.ix_(others, own)].T
     matrix = positive(falls)
     pairs = PairModel(point.place, value, slopes) if pair_term else None
