@@ -33,12 +33,17 @@ def with_stand_ins(dataset: Dataset, model: Model) -> Model:
 
 
 def extended(pedigree: Pedigree, genotyped: np.ndarray) -> Pedigree:
-    """The pedigree with a stand-in for each of these animals at its end."""
-    rows = np.append(np.arange(len(pedigree)), pd.Index(pedigree.ids).get_indexer(genotyped))
+    """The pedigree with stand-ins for these animals at its end.
+
+    An animal with an unknown parent has none, since only its genotype can say what its family is.
+    """
+    own = pd.Index(pedigree.ids).get_indexer(genotyped)
+    own = own[np.minimum(pedigree.sire, pedigree.dam)[own] >= len(pedigree.gamma)]
+    rows = np.append(np.arange(len(pedigree)), own)
     generations = pedigree.parent_generations
     return replace(
         pedigree,
-        ids=np.append(pedigree.ids, _MARK + genotyped.astype(object)),
+        ids=np.append(pedigree.ids, _MARK + pedigree.ids[own].astype(object)),
         sire=pedigree.sire[rows],
         dam=pedigree.dam[rows],
         parent_generations=generations[rows] if len(generations) else generations,
