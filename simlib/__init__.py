@@ -1,7 +1,11 @@
 """Simulate, fit and validate breeding values for yes/no traits."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from simlib.commands.own_data.verbs import check, fit, predict, validate
+    from simlib.commands.simulations.verbs import run, simulate
 
 __version__ = "0.1.0"
 
@@ -10,10 +14,15 @@ _VERBS = {
     "run": "simlib.commands.simulations.verbs",
     "simulate": "simlib.commands.simulations.verbs",
     "fit": "simlib.commands.own_data.verbs",
+    "predict": "simlib.commands.own_data.verbs",
     "validate": "simlib.commands.own_data.verbs",
     "check": "simlib.commands.own_data.verbs",
 }
-__all__ = ["check", "fit", "run", "simulate", "validate"]
+__all__ = ["check", "fit", "predict", "run", "simulate", "validate"]
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_VERBS]
 
 
 def __getattr__(name: str) -> Any:

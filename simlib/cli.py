@@ -13,6 +13,7 @@ _VERBS = (
     ("simulations", "init", "Write a commented copy of a study's settings, to edit."),
     ("simulations", "simulate", "Simulate one population and write its files."),
     ("own_data", "fit", "Estimate breeding values and variances from your own files."),
+    ("own_data", "predict", "Predict new animals from a saved fit."),
     ("own_data", "validate", "Validate an evaluation by the LR method."),
     ("own_data", "check", "Check the input files, and fit nothing."),
 )

@@ -62,8 +62,21 @@ class GenomicRelationship:
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """G @ x, without forming G."""
+        return self._genomic_values(self.snp_effects(x))
+
+    def snp_effects(self, x: np.ndarray) -> np.ndarray:
+        """Those whose genomic values are G @ x."""
         populations, weights, _ = self._centring
-        return self._genomic_values(self.summed_calls(x - weights @ (populations.T @ x)) / self.scale)
+        return self.summed_calls(x - weights @ (populations.T @ x)) / self.scale
+
+    def base_values(self, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The genomic values are z @ effects, plus the first of these, less `populations` @ the second."""
+        mean = self._mean @ effects
+        return mean, self._centring.weights.T @ (self.z.times(effects) + mean)
+
+    def recentred(self, codes: np.ndarray) -> np.ndarray:
+        """Dense columns of the codes -1, 0, 1, centred as in G."""
+        return codes - self._centring.populations @ (self._centring.weights.T @ codes)
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Columns with covariance G."""

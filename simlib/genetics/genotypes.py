@@ -1,9 +1,10 @@
 """SNP genotypes, packed in two bit planes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from simlib.genetics import bits
 
@@ -21,12 +22,18 @@ class Genotypes:
     one, two
         Bit matrices: at least one copy of the counted allele, and two copies. A missing call has only
         its ``two`` bit set. Padding bits are zero.
+    snp_map
+        Each SNP's chromosome, position in base pairs, counted allele and other_allele, if any is known.
+    dropped
+        How many of the file's SNP have been left out.
     """
 
     ids: np.ndarray
     snps: np.ndarray
     one: np.ndarray
     two: np.ndarray
+    snp_map: pd.DataFrame | None = None
+    dropped: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,6 +42,28 @@ class Genotypes:
     def shape(self) -> tuple[int, int]:
         """Animals and SNP."""
         return len(self.ids), len(self.snps)
+
+    @property
+    def snps_read(self) -> int:
+        return len(self.snps) + self.dropped
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether the SNP go by their place in the file."""
+        return are_unnamed(self.snps, self.snps_read)
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """`snp_map`, with blanks for all that is not known."""
+        blanks = {"chromosome": "", "position": np.nan, "allele": "", "other_allele": ""}
+        known = (
+            {} if self.snp_map is None else {name: column.to_numpy() for name, column in self.snp_map.items()}
+        )
+        return pd.DataFrame(blanks | known, range(len(self.snps)))
+
+    def snp_table(self) -> pd.DataFrame:
+        """Each SNP's name, place, alleles and frequency."""
+        return pd.DataFrame({"snp": self.snps, **self.places, "frequency": self.frequencies})
 
     @classmethod
     def from_counts(cls, ids: np.ndarray, snps: np.ndarray, counts: np.ndarray) -> "Genotypes":
@@ -48,13 +77,14 @@ class Genotypes:
 
     def take_animals(self, animals: np.ndarray) -> "Genotypes":
         """The chosen rows (indices or a mask)."""
-        return Genotypes(self.ids[animals], self.snps, self.one[animals], self.two[animals])
+        return replace(self, ids=self.ids[animals], one=self.one[animals], two=self.two[animals])
 
     def take_snps(self, snps: np.ndarray, animals: np.ndarray | None = None) -> "Genotypes":
         """The chosen columns (increasing indices or a mask); of the chosen rows (indices), or of all."""
         columns = np.arange(len(self.snps))[snps]
         one, two = (bits.take_columns(plane, columns, animals) for plane in (self.one, self.two))
-        return Genotypes(self.ids if animals is None else self.ids[animals], self.snps[snps], one, two)
+        ids, snp_map = self.ids if animals is None else self.ids[animals], self.places.iloc[columns]
+        return Genotypes(ids, self.snps[snps], one, two, snp_map, self.snps_read - len(columns))
 
     def by_snp(self) -> tuple[np.ndarray, np.ndarray]:
         """Both planes with one row per SNP."""
@@ -72,3 +102,8 @@ class Genotypes:
         """Frequency of the counted allele among the calls; 0 where there is no call."""
         _, single, double, missing = self.tallies.T
         return (single + 2 * double) / (2 * np.maximum(len(self) - missing, 1))
+
+
+def are_unnamed(snps: np.ndarray, read: int) -> bool:
+    """Whether the names are only numbers, up to that of the SNP in the file."""
+    return all(name.isdecimal() and int(name) <= read for name in snps)

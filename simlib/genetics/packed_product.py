@@ -31,7 +31,7 @@ class CentredGenotypes:
     def times(self, effects: np.ndarray) -> np.ndarray:
         """Z @ effects, for SNP by columns."""
         values = (np.array([-1, 0, 1, 0]) - self._centre[:, None]) * [1, 1, 1, 0]
-        return self._product(self._by_animal, values, effects)
+        return self.weighted_sums(values, effects)
 
     def transposed_times(self, x: np.ndarray) -> np.ndarray:
         """Z' @ x, for animals by columns."""
@@ -42,7 +42,11 @@ class CentredGenotypes:
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """For each animal, the sum over SNP of values[SNP, call]."""
-        return self._product(self._by_animal, values, np.ones((self.snps, 1)))[:, 0]
+        return self.weighted_sums(values, np.ones((self.snps, 1)))[:, 0]
+
+    def weighted_sums(self, values: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """For each animal and column, the sum over SNP of values[SNP, call] * effects[SNP, column]."""
+        return self._product(self._by_animal, values, effects)
 
     def _codes(self, one: np.ndarray, two: np.ndarray) -> np.ndarray:
         """Words of 32 calls, as groups of columns by rows."""

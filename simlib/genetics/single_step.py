@@ -53,48 +53,74 @@ class SingleStep:
         self.genotyped, self.others = self.partition.genotyped, self.partition.others
         n, self.note = len(genotypes), f"G has {blend:g} of A22, and is "
         blend, slope = max(blend, MIN_BLEND), 1.0
-        self._common = np.empty((n, 0))  # G* also holds this times its transpose
+        # The centring's populations, and a root of what G* also holds, are X times these: X is the ones and
+        # the groups' shares. Kept so, they extend to animals that are genotyped later.
+        ones = np.eye(1 + len(pedigree.groups), 1)
+        self._populations = self._common_root = ones[:, :0]
+        self._x = np.column_stack([np.ones(n), pedigree.group_shares[self.genotyped]])
         if len(pedigree.gamma):
             self.g = GenomicRelationship(genotypes, Centring.half(n))
             self.note += "at allele frequencies of one half, to match the metafounders."
         elif frequencies == "base" and (pedigree.relates_animals or pedigree.groups):
-            centring, common = self._base_centring()
-            self.g, self._common = GenomicRelationship(genotypes, centring), np.sqrt(1 - blend) * common
+            centring, self._populations = self._base_centring()
+            self.g = GenomicRelationship(genotypes, centring)
+            self._common_root = np.sqrt(1 - blend) * self._populations
             self.note += "centred on the base population, whose frequencies come from the pedigree by GLS."
         else:
             self.g, tuned = GenomicRelationship(genotypes), tune and n > 1 and pedigree.relates_animals
             self.note += f"at the observed allele frequencies, {'' if tuned else 'not '}tuned to A22."
+            self._populations = ones
             if tuned:
                 mean, diagonal = self._a22_times(np.ones((n, 1))).sum() / n**2, self._a22_diagonal().mean()
                 blended = (1 - blend) * self.g.observed_mean_diagonal() + blend * (diagonal - mean)
                 slope = (diagonal - mean) / blended
-                self._common = np.full((n, 1), np.sqrt(max(mean * (1 - slope * blend), 0)))
+                self._common_root = ones * np.sqrt(max(mean * (1 - slope * blend), 0))
         self._g_weight, self._a_weight = slope * (1 - blend), slope * blend
+        self._common = self._x @ self._common_root
+
+    @property
+    def snp_share(self) -> float:
+        """The prior variance of a SNP's effect, over the genetic variance."""
+        return self._g_weight / self.g.scale
+
+    def blended_solve(self, x: np.ndarray) -> np.ndarray:
+        """inv(G*) @ x, through the dense block."""
+        return (self.inverse_change @ x + self.omega * self.partition.a22_solve(x)) / self.tau
+
+    def gathered(self, x: np.ndarray) -> np.ndarray:
+        """What H multiplies its genotyped block by, in H @ x."""
+        return x[self.genotyped] - self.partition.link.T @ self.partition.factor.solve(x[self.others])
+
+    def parts(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """G* @ x as SNP effects, as polygenic values of all animals, and as loadings on X.
+
+        The SNP effects go with calls that are centred at the observed frequencies.
+        """
+        effects = self._g_weight * self.g.snp_effects(x)
+        mean, of_populations = self.g.base_values(effects)
+        loadings = self._common_root @ (self._common.T @ x) - self._populations @ of_populations
+        loadings[0] += mean
+        return effects, self._a_weight * self._a2_times(x), loadings
 
     def _base_centring(self) -> tuple[Centring, np.ndarray]:
-        """Also a root of the variance that estimating the base's frequencies takes out of G.
+        """Also the root that, times X, gives the variance which estimating the frequencies takes out of G.
 
         Each unknown-parent group has frequencies of its own. G then leaves the differences between groups
         to the groups' effects, which would otherwise count them twice.
         """
-        populations = np.column_stack(
-            [np.ones(len(self.genotyped)), self.pedigree.group_shares[self.genotyped]]
-        )
-        weighted = self.partition.a22_solve(populations)
-        sizes, axes = np.linalg.eigh(populations.T @ weighted)
+        weighted = self.partition.a22_solve(self._x)
+        sizes, axes = np.linalg.eigh(self._x.T @ weighted)
         seen = sizes > _UNSEEN * sizes.max()
         root = axes[:, seen] / np.sqrt(sizes[seen])
         overall = weighted[:, :1] / weighted[:, 0].sum()
-        return Centring(populations @ root, weighted @ root, overall), populations @ root
+        return Centring(self._x @ root, weighted @ root, overall), root
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """H @ x, for animals by columns."""
         link, factor = self.partition.link, self.partition.factor
-        own = x[self.others]
-        gathered = x[self.genotyped] - link.T @ factor.solve(own)
         y = np.empty_like(x)
-        y[self.genotyped] = block = self._h22_times(gathered)
-        y[self.others] = factor.solve(own - link @ block)
+        y[self.genotyped] = block = self._h22_times(self.gathered(x))
+        y[self.others] = factor.solve(x[self.others] - link @ block)
         return y
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -204,9 +230,12 @@ class SingleStep:
         return y / self.tau
 
     def _a22_times(self, x: np.ndarray) -> np.ndarray:
+        return self._a2_times(x)[self.genotyped]
+
+    def _a2_times(self, x: np.ndarray) -> np.ndarray:
         padded = np.zeros((len(self.pedigree), x.shape[1]))
         padded[self.genotyped] = x
-        return self.pedigree.times(padded)[self.genotyped]
+        return self.pedigree.times(padded)
 
     def _a22_diagonal(self) -> np.ndarray:
         return 1 + self.pedigree.inbreeding[self.genotyped]

@@ -13,6 +13,7 @@ from simlib.errors import ConvergenceError, some
 from simlib.genetics.single_step import SingleStep
 from simlib.inference.ep import Approximation, propagate
 from simlib.inference.focal import Focal, Uncertainty, focal_draws, with_uncertain_variances
+from simlib.inference.marker_effects import back_solved
 from simlib.inference.pair_term import PairTerm
 from simlib.inference.size import Size
 from simlib.inference.solvers.direct import ExactPosterior
@@ -238,6 +239,8 @@ class MixedModel:
                     draws, mean, self.design, readout, wanted.focal, uncertainty, rng
                 )
             statistics = self._likelihood(found, profile, source) if wanted.sd else {}
+            if wanted.sd and solver.genomic:
+                fit = replace(fit, markers=back_solved(solver.genomic, readout, posterior, mean))
         return replace(fit, notes=fit.notes + notes, focal=draws, statistics=statistics)
 
     def _sampled(self, solvers: list[Solver], profile: Profile | None, source: Source, wanted: Wanted) -> Fit:

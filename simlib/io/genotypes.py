@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.io.genotype_size import refuse_size
 from simlib.io.log import Log
 from simlib.io.plink import read_bed
+from simlib.io.snp_map import placed
 from simlib.io.tables import values
 from simlib.io.tables.columns import (
     NUMBER,
@@ -37,21 +39,31 @@ _Calls = tuple[int, str, bytes]  # line, animal, one count for each SNP
 
 
 def read_genotypes(
-    source: Source, log: Log, id: str = "id", missing: Sequence[str] = (), admit: Admit = lambda *_: None
+    source: Source | Genotypes,
+    log: Log,
+    id: str = "id",
+    missing: Sequence[str] = (),
+    admit: Admit = lambda *_: None,
 ) -> Genotypes:
     """PLINK .bed or .raw, VCF, BLUPF90 or QMSim text, or a table of allele counts with animals in rows.
 
     `admit` may refuse the numbers of animals and SNP. A .bed file shows them before it is read.
     """
+    if isinstance(source, Genotypes):
+        return source
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, log, id, missing)
     if bed := bed_path(source):
-        fam, bim = (
+        (fam, _), (bim, fields) = (
             _plink_names(bed.with_suffix(s.upper() if bed.suffix.isupper() else s)) for s in (".fam", ".bim")
         )
         admit(len(fam.codes), len(bim.codes))
         refuse_size(bed, len(fam.codes), len(bim.codes))
-        return _named(read_bed(bed, fam.codes, np.array(bim.values, object)[bim.codes]), fam, log)
+        chromosome, _, _, position, allele, other = fields.T
+        places = placed(chromosome, position, allele, other)
+        names = np.array(bim.values, object)[bim.codes]
+        names = np.where(names == ".", chromosome + ":" + position, names)
+        return _named(replace(read_bed(bed, fam.codes, names), snp_map=places), fam, log)
     if re.search(r"\.(ped|pgen|bgen|bcf)$", os.fspath(source), re.IGNORECASE):
         raise InputError(f"{source} is in a format that is not read; convert it with plink --make-bed")
     if re.search(r"\.vcf(\.b?gz)?$", os.fspath(source), re.IGNORECASE):
@@ -71,18 +83,20 @@ def bed_path(source: str | os.PathLike[str]) -> Path | None:
     return Path(f"{path}.bed") if not path.is_file() and Path(f"{path}.bed").is_file() else None
 
 
-def _plink_names(path: Path) -> Column:
-    sheet, names, numbers = Text(path), [], []
+def _plink_names(path: Path) -> tuple[Column, np.ndarray]:
+    """The second column of a .fam or .bim file, and all six."""
+    sheet, rows, numbers = Text(path), [], []
     for number, line in sheet.lines():
         cells = line.strip().split("\t" if line.count("\t") == 5 else None)
         if len(cells) == 6:
-            names.append(cells[1])
+            rows.append(cells)
             numbers.append(number)
         elif line.strip():
             raise InputError(f"{sheet.place(number)} has {len(cells)} fields; PLINK writes 6")
-    if not names:
+    if not rows:
         raise InputError(f"{path} is empty")
-    return Column.of(sheet, "2", names, np.array(numbers))
+    fields = np.array(rows, object)
+    return Column.of(sheet, "2", list(fields[:, 1]), np.array(numbers)), fields
 
 
 class _Codes(dict[str, int]):
@@ -140,7 +154,13 @@ def _from_sheet(sheet: Sheet, log: Log, id: str, missing: Sequence[str]) -> Geno
         raise InputError(f"{sheet.name} has no SNP columns")
     labels = [names[k] if has_header else str(k) for k in snps]
     calls = _cells(sheet, (number, names), number + has_header, animal, snps, labels, codes)
-    return _pack(sheet, calls, labels, log)
+    genotypes = _pack(sheet, calls, labels, log)
+    if plink and all("_" in label for label in labels):  # PLINK adds the counted allele to each name
+        snp_names, _, alleles = np.array([label.rpartition("_") for label in labels], object).T
+        alleles = np.array([re.sub(r"\(/.*", "", allele).upper() for allele in alleles], object)
+        snp_map = pd.DataFrame({"allele": np.where(alleles == "0", "", alleles)})
+        return replace(genotypes, snps=snp_names, snp_map=snp_map)
+    return genotypes
 
 
 def _has_calls(cells: list[str]) -> bool:
@@ -268,8 +288,8 @@ def _pack(sheet: Sheet, calls: Iterator[_Calls], labels: list[str] | None, log: 
         two += packed.two.tobytes()
     if not names:
         raise InputError(f"{sheet.name} has a header but no animals")
-    planes = (np.frombuffer(plane, np.uint64).reshape(len(names), -1) for plane in (one, two))
-    return _named(Genotypes(snps[:0], snps, *planes), Column.of(sheet, "id", names, np.array(numbers)), log)
+    low, high = (np.frombuffer(plane, np.uint64).reshape(len(names), -1) for plane in (one, two))
+    return _named(Genotypes(snps[:0], snps, low, high), Column.of(sheet, "id", names, np.array(numbers)), log)
 
 
 def _from_frame(frame: pd.DataFrame, log: Log, id: str, missing: Sequence[str]) -> Genotypes:
@@ -301,7 +321,7 @@ def _named(genotypes: Genotypes, column: Column, log: Log) -> Genotypes:
     ids = values.identifiers(column)
     for row in np.flatnonzero(ids == ""):
         raise InputError(f"{column.place(row)}: the genotype has no identifier")
-    genotypes = Genotypes(ids, genotypes.snps, genotypes.one, genotypes.two)
+    genotypes = replace(genotypes, ids=ids)
     codes = pd.factorize(ids)[0]
     first = np.unique(codes, return_index=True)[1][codes]
     copies = first != np.arange(len(ids))

@@ -37,10 +37,12 @@ def read_pedigree(
     groups: Sequence[str] = (),
     maternal_grandsires: bool = False,
     renumbered: bool = False,
+    possible_groups: Sequence[str] = (),
 ) -> Pedigree:
     """A file that has parents first keeps its order; parents without a row go in front of it.
 
     `groups` are parent codes that stand for unknown-parent groups; negative codes need no listing.
+    `possible_groups` are such codes that the file need not use.
     RENUMF90's renaddNN.ped is read with its original identifiers, unless the records are `renumbered` too.
     """
     sheet = open_sheet(source, "pedigree", lambda sheet: _named_layout(sheet, id) is not None)
@@ -69,6 +71,7 @@ def read_pedigree(
             )
             groups = [original[code] for code in groups]
             log.notes.append(f"{sheet.name}: animals are named by the original identifiers in column 10.")
+    groups = [*groups, *(code for code in possible_groups if code in sires or code in dams)]
     rows = _distinct_rows(columns["animal"], animals, sires, dams, log)
     return _link(sheet.name, animals[rows], sires[rows], dams[rows], groups, maternal_grandsires, log)
 

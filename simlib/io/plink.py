@@ -67,7 +67,7 @@ def read_bed(path: Path, ids: np.ndarray, snps: np.ndarray) -> Genotypes:
             _separate(block[:count].view(np.uint64), by_snp.view(np.uint32))
             for half, plane in zip(by_snp, planes, strict=True):
                 plane[:, start // 64 : (start + BLOCK) // 64] = bits.transpose(half[:count], n)
-    return Genotypes(ids, snps, *planes)
+    return Genotypes(ids, snps, planes[0], planes[1])
 
 
 @kernel

@@ -14,6 +14,12 @@ from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
 from simlib.models.coding import UNKNOWN_DAM
 from simlib.models.spec import DAM, Model
 
+FAMILIES = (
+    "sire",
+    "dam",
+    "family",
+)  # as the `extra` column, these are the pedigree's if the records lack them
+
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -23,6 +29,7 @@ class Records:
     frame: pd.DataFrame
     categories: dict[str, tuple[str, ...]]
     extra: Column | None
+    lines: np.ndarray
 
 
 def read_records(
@@ -38,6 +45,10 @@ def read_records(
     plain = [model.id, *traits, *(name for _, name in model.effects if ":" not in name and name != DAM)]
     sheet = open_sheet(source, "records", lambda sheet: _header(sheet, plain) is not None)
     classes, measured, dams = _columns_of(model, sheet)
+    if extra in FAMILIES and not any(
+        find_column(sheet, row[1], extra) is not None for row in headings(sheet)
+    ):
+        extra = None
     names = list(dict.fromkeys([model.id, *classes, *measured, *dams, *traits, *filter(None, [extra])]))
     top, has_header, positions = _layout(sheet, names, traits)
     effects = [name for name in (*model.fixed, *model.covariates) if name in positions]
@@ -107,7 +118,8 @@ def read_records(
     for name, (codes_or_values, _) in coded.items():
         frame[name] = np.where(lost[name][rows.kept], np.nan, codes_or_values)
     categories = {name: labels for name, (_, labels) in coded.items() if labels}
-    return Records(sheet.name, frame, categories, columns[extra].take(rows.kept) if extra else None)
+    further = columns[extra].take(rows.kept) if extra else None
+    return Records(sheet.name, frame, categories, further, rows.numbers[rows.kept])
 
 
 class _Rows:

@@ -9,6 +9,7 @@ from simlib.genetics import bits
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.io.genotype_size import refuse_size
 from simlib.io.log import Log
+from simlib.io.snp_map import placed
 from simlib.io.tables.sheets import Text
 
 _ALLELES = bytes({ord("0"): 0, ord("1"): 1, ord("."): 4}.get(byte, 16) for byte in range(256))
@@ -29,6 +30,7 @@ def read_vcf(text: Text, log: Log) -> tuple[Genotypes, int]:
             f"{text.place(top)}: a VCF file needs a tab-separated #CHROM line that names the samples"
         )
     snps: list[str] = []
+    places: list[list[str]] = []
     one, two = bytearray(), bytearray()
     for number, line in lines:
         fields = line.rstrip().split("\t", 9)
@@ -45,6 +47,7 @@ def read_vcf(text: Text, log: Log) -> tuple[Genotypes, int]:
         one += packed.one.tobytes()
         two += packed.two.tobytes()
         snps.append(name)
+        places.append([fields[0], fields[1], fields[4], fields[3]])
         if len(snps) % 1024 == 1:
             refuse_size(text.name, len(samples), len(snps), whole=False)
     if not snps:
@@ -52,7 +55,8 @@ def read_vcf(text: Text, log: Log) -> tuple[Genotypes, int]:
     planes = [
         bits.transpose(np.frombuffer(p, np.uint64).reshape(len(snps), -1), len(samples)) for p in (one, two)
     ]
-    return Genotypes(np.array(samples, object), np.array(snps, object), *planes), top
+    ids, snp_map = np.array(samples, object), placed(*np.array(places, object).T)
+    return Genotypes(ids, np.array(snps, object), planes[0], planes[1], snp_map), top
 
 
 def _counts(calls: str, samples: list[str], place: str) -> np.ndarray:

@@ -82,7 +82,9 @@ def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
 def _of_animals(fit: Fit, ids: np.ndarray) -> Fit:
     """Without the stand-ins."""
     table = fit.breeding_values[fit.breeding_values["id"].isin(ids)].reset_index(drop=True)
-    return replace(fit, breeding_values=table, ebv=fit.ebv[: len(ids)])
+    stand_ins = slice(len(ids), len(fit.ebv))
+    markers = fit.markers and replace(fit.markers, rest=np.delete(fit.markers.rest, stand_ins, axis=0))
+    return replace(fit, breeding_values=table, ebv=fit.ebv[: len(ids)], markers=markers)
 
 
 def rows_of(known: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simlib.models.prediction import Predictor
+from simlib.models.saved import Link, MarkerEffects
 from simlib.models.spec import Covariance, Model
 
 
@@ -73,8 +74,10 @@ class Fit:
         One for each column of `ebv`, if focal animals were given.
     diagnostics, traces
         Samplers only: one row per parameter, and each parameter's draws (chains by draws).
-    markers
-        Marker models only: trait, snp, effect, sd.
+    links, groups
+        From each categorical trait's EBV to its probabilities; and the unknown-parent groups by merits.
+    markers, marker_errors
+        The SNP effects of a genomic fit that has SDs; and, from BayesA, their Monte Carlo errors.
     """
 
     model: Model
@@ -86,11 +89,21 @@ class Fit:
     covariances: dict[str, Covariance]
     notes: list[str]
     predictor: Predictor
+    links: list[Link]
+    groups: np.ndarray
     statistics: dict[str, float | str] = field(default_factory=dict)
     focal: list[FocalDraws] = field(default_factory=list)
     diagnostics: pd.DataFrame | None = None
     traces: dict[str, np.ndarray] = field(default_factory=dict)
-    markers: pd.DataFrame | None = None
+    markers: MarkerEffects | None = None
+    marker_errors: np.ndarray | None = None
+
+    @property
+    def merits(self) -> list[tuple[str, str]]:
+        """The trait and the effect of each value that an animal gets."""
+        return list(
+            self.breeding_values[["trait", "effect"]].drop_duplicates().itertuples(index=False, name=None)
+        )
 
     def predict(self, records: pd.DataFrame) -> np.ndarray:
         """Expected values, records by traits; for a categorical trait, of lying above the lowest category."""

@@ -83,7 +83,12 @@ class FixedEffects:
     @property
     def labels(self) -> list[str]:
         """Each level's name, for messages."""
-        return [f"{effect.name} {level}".strip() for effect in self.effects for level in effect.levels]
+        names = [f"column {e.name} level" if e.name.isdecimal() else e.name for e in self.effects]
+        return [
+            f"{name} {level}".strip()
+            for name, e in zip(names, self.effects, strict=True)
+            for level in e.levels
+        ]
 
     def least_squares(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The equations' solutions with no random effect, for columns of y."""

@@ -8,7 +8,7 @@ from simlib.errors import some
 from simlib.models.design import Design
 from simlib.models.fitted import Interval
 from simlib.models.quantities import HERITABILITY, Quantity
-from simlib.models.spec import GROUPS
+from simlib.models.spec import GROUPS, in_words
 
 _VAGUE_HERITABILITY = 0.5  # width of the 95% interval
 
@@ -19,7 +19,7 @@ def design_notes(design: Design) -> Iterator[str]:
     for trait, fixed in zip(model.traits, design.fixed, strict=True):
         shown = np.repeat([e.is_shown for e in fixed.effects], [len(e.levels) for e in fixed.effects])
         if len(zero := np.array(fixed.labels, object)[shown & ~fixed.kept]):
-            yield f"Set to zero for {trait.name}, as a base or because they are confounded: {some(zero, 10)}."
+            yield f"Set to zero for {in_words(trait.name)}, as a base or as confounded: {some(zero, 10)}."
     for term in (term for term in design.terms if term.kind == "pooled"):
         traits = " and ".join(dict.fromkeys(model.traits[column.trait].name for column in term.columns))
         if term.source == GROUPS:

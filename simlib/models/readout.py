@@ -79,6 +79,15 @@ class Readout:
             len(self.merits), len(self._design.pedigree), *values.shape[1:]
         )
 
+    def group_effects(self, values: np.ndarray) -> np.ndarray:
+        """Unknown-parent groups by merits, from the values of all rows."""
+        design, effects = self._design, values[self.effect_rows]
+        columns = np.zeros((len(design.pedigree.groups), design.genetic.width))
+        for k, column in enumerate(design.genetic.columns if design.pedigree.groups else ()):
+            own = self.effects["trait"] == design.model.traits[column.trait].name
+            columns[:, k] = effects[own & (self.effects["effect"] == group_effect(column))]
+        return columns @ np.array([merit.weights for merit in self.merits]).T
+
     def of_focal(self, focal: np.ndarray, base: np.ndarray) -> sp.csr_array:
         """For each principal merit: the rows of the focal animals, and then the mean of the base animals."""
         animals = len(self._design.pedigree)

@@ -21,6 +21,11 @@ INDEX = "index"  # the selection index, where the tables name a trait
 MOST_CATEGORICAL = 8  # a record's probability is an integral over all but one of its liabilities
 
 
+def in_words(column: str) -> str:
+    """A column in a sentence, where a bare number would read as a value."""
+    return f"column {column}" if column.isdecimal() else column
+
+
 def pooled_name(name: str, random: tuple[str, ...]) -> str:
     """The variance component of a pooled fixed class. The class may be random in other traits."""
     return f"{name}_fixed" if name in random else name

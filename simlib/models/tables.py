@@ -15,6 +15,7 @@ from simlib.models.parameters import Parameters, Values, upper_triangles
 from simlib.models.prediction import Part, Predictor
 from simlib.models.quantities import Quantity
 from simlib.models.readout import Merit, Readout
+from simlib.models.saved import Link
 from simlib.models.spec import GENETIC, GROUPS, RESIDUAL, cluster_name
 from simlib.models.terms import MATERNAL
 
@@ -52,9 +53,13 @@ def summarise(design: Design, parameters: Parameters, readout: Readout, solution
     parts = list(_parts(design, readout, solution, effects))
     if np.isnan(solution.relationships).all():
         effects["sd"] = np.nan
+    categorical = [k for k in readout.principal if readout.merits[k].trait_number in design.model.categorical]
+    links = {k: _link(design, parameters, readout, solution, k) for k in categorical}
     return Fit(
         model=design.model,
-        breeding_values=_breeding_values(design, parameters, readout, solution),
+        breeding_values=_breeding_values(design, readout, solution, links),
+        links=list(links.values()),
+        groups=readout.group_effects(solution.mean),
         ebv=readout.by_merit(solution.mean)[readout.principal].T,
         genetic_variances=[_genetic_variance(readout.merits[k], solution) for k in readout.principal],
         variances=variance_table(design, solution.intervals),
@@ -101,7 +106,7 @@ def _genetic_variance(merit: Merit, solution: Solution) -> Interval:
 
 
 def _breeding_values(
-    design: Design, parameters: Parameters, readout: Readout, solution: Solution
+    design: Design, readout: Readout, solution: Solution, links: dict[int, Link]
 ) -> pd.DataFrame:
     ebv, errors = readout.by_merit(solution.mean), readout.by_merit(solution.variance)
     own_errors, tables = readout.by_merit(solution.variance, readout.deviations), []
@@ -117,16 +122,12 @@ def _breeding_values(
             "probability": np.nan,
             "effect": merit.effect,
         }
-        if k in readout.principal and merit.trait_number in design.model.categorical:
-            table |= _probabilities(design, parameters, readout, solution, k)
-        tables.append(pd.DataFrame(table))
+        tables.append(pd.DataFrame(table | links[k].probabilities(ebv[k]) if k in links else table))
     return pd.concat(tables, ignore_index=True)
 
 
-def _probabilities(
-    design: Design, parameters: Parameters, readout: Readout, solution: Solution, column: int
-) -> dict[str, np.ndarray]:
-    """Of each animal, in an environment drawn at random from those of the trait's records.
+def _link(design: Design, parameters: Parameters, readout: Readout, solution: Solution, column: int) -> Link:
+    """To each animal's probabilities in an environment drawn at random from those of the trait's records.
 
     Each threshold is placed so that the recorded animals' mean is the share that was observed. The fixed
     effects alone could not place it: a level without a case drags their mean far down.
@@ -134,7 +135,6 @@ def _probabilities(
     trait, size = design.genetic.columns[column].trait, parameters.blocks[GENETIC].moments[column, column]
     name, rows = design.model.traits[trait].name, design.recorded[:, trait]
     animals, scale = design.animals[rows], np.sqrt(size) / design.model.breeding_factor
-    own = scale * readout.by_merit(solution.mean)[column]
 
     fixed = design.fixed[trait]
     shown = (readout.effects["trait"] == name).to_numpy()
@@ -153,21 +153,17 @@ def _probabilities(
             (block.name != GENETIC) | (np.arange(len(block.traits)) != column)
         )
         variance += (block.moments * solution.values.covariances[block.name])[np.ix_(others, others)].sum()
-    own = (own - own[animals].mean()) / np.sqrt(variance)
+    slope = scale / np.sqrt(variance)
+    recorded = slope * readout.by_merit(solution.mean)[column, animals]
 
     found, counts = np.unique(design.y[rows, trait], return_counts=True)
-    recorded, above = own[animals], []
-    for share in 1 - counts.cumsum()[:-1] / counts.sum():
-        shift = brentq(
-            lambda c, p: ndtr(recorded + c).mean() - p, -_THRESHOLD_RANGE, _THRESHOLD_RANGE, (share,)
-        )
-        above.append(ndtr(own + shift))
-    out = {"probability": above[0]}
-    if design.model.traits[trait].kind == "ordinal":
-        labels = [design.categories[name][int(k)] if name in design.categories else f"{k:g}" for k in found]
-        each = -np.diff(above, axis=0, prepend=1, append=0)
-        out |= {f"probability_{label}": values for label, values in zip(labels, each, strict=True)}
-    return out
+    centred, limits = recorded - recorded.mean(), (-_THRESHOLD_RANGE, _THRESHOLD_RANGE)
+    shifts = [
+        brentq(lambda c, p: ndtr(centred + c).mean() - p, *limits, (share,)) - float(recorded.mean())
+        for share in 1 - counts.cumsum()[:-1] / counts.sum()
+    ]
+    labels = [design.categories[name][int(k)] if name in design.categories else f"{k:g}" for k in found]
+    return Link(column, float(slope), shifts, labels if design.model.traits[trait].kind == "ordinal" else [])
 
 
 def _with_thresholds(design: Design, effects: pd.DataFrame, solution: Solution) -> pd.DataFrame:

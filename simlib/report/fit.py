@@ -1,19 +1,28 @@
 """The reports of `fit` and `check`."""
 
-from typing import Any
+import base64
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from simlib.dataset import Dataset
 from simlib.io.log import Log, count_findings
 from simlib.models.fitted import Fit
-from simlib.models.spec import Model
+from simlib.models.spec import in_words
 from simlib.models.terms import DIRECT
+from simlib.report.model_in_words import listed, model_in_words
 from simlib.report.page import render
-from simlib.report.trend import generations, trend_means
+from simlib.report.selection_list import SelectionList
 
-SHOWN = 10
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LARGEST_WINDOWS, _MOST_TRACES = 10, 16
+HEADINGS = {"se": "standard error", "lower": "95% lower", "upper": "95% upper"}
 
 
 def checks_context(summary: pd.DataFrame | None, log: Log) -> dict[str, Any]:
@@ -24,57 +33,17 @@ def checks_context(summary: pd.DataFrame | None, log: Log) -> dict[str, Any]:
         "inputs": summary,
         "warnings": log.warnings,
         "findings": count_findings(findings),
-        "animals": animals,
+        "at_fault": animals,
     }
 
 
-def traces_figure(traces: dict[str, np.ndarray]) -> Any:
+def traces_figure(traces: dict[str, np.ndarray]) -> dict[str, "Figure"]:
     """The chains, if there are any."""
     if not traces:
-        return None
+        return {}
     from simlib.report.traces import trace_figure
 
-    return trace_figure(dict(list(traces.items())[:16]))
-
-
-def check_page(summary: pd.DataFrame, log: Log) -> str:
-    """The inputs as read, and what was dropped."""
-    return render("check.html", title="Input checks", notes=log.notes, **checks_context(summary, log))
-
-
-def fit_page(fit: Fit, dataset: Dataset, model: Model, summary: pd.DataFrame, log: Log) -> str:
-    """Variances, breeding values, effects, chains and checks."""
-    by_trait = {
-        (trait, effect): rows.dropna(axis=1, how="all").drop(columns=["trait", "effect"])
-        for (trait, effect), rows in fit.breeding_values.groupby(["trait", "effect"], sort=False)
-    }
-    times = None if dataset.pedigree is None else generations(dataset.pedigree)
-    traits = [
-        {
-            "name": trait if effect == DIRECT else f"{trait}, {effect}",
-            "figure": _breeding_values(rows, times),
-            "highest": rows.nlargest(SHOWN, "ebv"),
-            "lowest": rows.nsmallest(SHOWN, "ebv") if len(rows) > SHOWN else None,
-            "categories": dataset.categories.get(str(trait)),
-        }
-        for (trait, effect), rows in by_trait.items()
-    ]
-    largest = (
-        None if fit.markers is None else fit.markers.loc[fit.markers["effect"].abs().nlargest(SHOWN).index]
-    )
-    return render(
-        "fit.html",
-        title=f"Breeding values for {' and '.join(model.trait_names)}",
-        equations=[_equation(model, a) for a in range(len(model.traits))],
-        statistics=fit_in_words(fit.statistics),
-        model=model,
-        fit=fit,
-        traits=traits,
-        markers=largest,
-        traces=traces_figure(fit.traces),
-        notes=[*log.notes, *fit.notes],
-        **checks_context(summary, log),
-    )
+    return {"chains": trace_figure(dict(list(traces.items())[:_MOST_TRACES]))}
 
 
 def fit_in_words(statistics: dict[str, Any]) -> str:
@@ -88,31 +57,72 @@ def fit_in_words(statistics: dict[str, Any]) -> str:
     return f"Log likelihood ({kind}) {statistics['log_likelihood']:.3f}, AIC {statistics['aic']:.2f}. {words}"
 
 
-def _equation(model: Model, trait: int) -> str:
-    kinds = {
-        "fixed": "",
-        "covariate": " (covariate)",
-        "random": " (random)",
-        "maternal": " (maternal genetic)",
-    }
-    own = [(role, name) for role, name in model.effects if trait in model.traits_of(role, name)]
-    terms = [
-        *([] if any(role == "fixed" for role, _ in own) else ["mean"]),
-        *(name + kinds[role] for role, name in own),
-    ]
-    regression = f", regressed on {model.regression.column}" if model.regression else ""
-    terms += [f"{model.id} ({'sire' if model.sire_model else 'animal'}, genetic{regression})", "residual"]
-    return f"{model.traits[trait].name} ({model.traits[trait].kind}) = {' + '.join(terms)}"
+@dataclass(frozen=True, eq=False)
+class CheckReport:
+    """The inputs as read, and what was dropped."""
+
+    summary: pd.DataFrame
+    log: Log
+
+    def figures(self) -> dict[str, "Figure"]:
+        return {}
+
+    def page(self, images: dict[str, bytes]) -> str:
+        context = checks_context(self.summary, self.log)
+        return render("check.html", title="Input checks", notes=self.log.notes, **context)
 
 
-def _breeding_values(rows: pd.DataFrame, times: pd.Series | None) -> Any:
-    from simlib.report.figures import COLOURS, draw_trend, panels
+@dataclass(frozen=True, eq=False)
+class FitReport:
+    """The model in words, the selection list, variances, SNP, effects, chains and checks."""
 
-    means = None if times is None else trend_means(rows.set_index("id")[["ebv"]], times)
-    figure, axes = panels(1 if means is None else 2, height=2.9)
-    ebv = rows["ebv"].to_numpy()
-    axes[0].stairs(*np.histogram(ebv, int(np.clip(np.sqrt(len(ebv)), 5, 50))), fill=True, color=COLOURS[0])
-    axes[0].set(xlabel="EBV", ylabel="Animals")
-    if means is not None:
-        draw_trend(axes[1], means)
-    return figure
+    fit: Fit
+    categories: dict[str, tuple[str, ...]]
+    animals: SelectionList
+    windows: pd.DataFrame | None
+    summary: pd.DataFrame
+    log: Log
+
+    def figures(self) -> dict[str, "Figure"]:
+        from simlib.report.figures import breeding_values, manhattan
+
+        drawn, merits = {}, self.fit.breeding_values.groupby(["trait", "effect"], sort=False)
+        for k, (_, rows) in enumerate(merits, 1):
+            drawn[f"breeding_values_{k}"] = breeding_values(rows["ebv"].to_numpy(), self.animals.generations)
+        windows = () if self.windows is None else self.windows.groupby(["trait", "part"], sort=False)
+        drawn |= {f"manhattan_{k}": manhattan(rows) for k, (_, rows) in enumerate(windows, 1)}
+        return drawn | traces_figure(self.fit.traces)
+
+    def page(self, images: dict[str, bytes]) -> str:
+        fit, animals, windows = self.fit, self.animals, self.windows
+        script = (Path(__file__).with_name("templates") / "selection_list.js").read_text(encoding="utf-8")
+        if windows is not None:
+            windows = windows.nlargest(_LARGEST_WINDOWS, "share").assign(
+                share=lambda table: 100 * table["share"]
+            )
+            windows = (
+                windows.replace("", None).dropna(axis=1, how="all").rename(columns={"share": "% of variance"})
+            )
+        related = fit.predictor.pedigree.relates_animals
+        used = {"pedigree": related, "genotypes": animals.genotyped}
+        sources = listed([name for name in used if used[name]] or ["records"])
+        return render(
+            "fit.html",
+            title=f"Breeding values for {listed(fit.model.trait_names)}, from {sources}",
+            words=model_in_words(fit, animals.genotyped),
+            categories=self.categories,
+            animals=animals.as_json(),
+            unlisted=len(animals.generations) - len(fit.predictor.pedigree.gamma) - len(animals.table),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            variances=fit.variances[["trait", "component", "estimate", *HEADINGS, "status"]].rename(
+                columns=HEADINGS
+            ),
+            statistics=fit_in_words(fit.statistics),
+            merits=[in_words(trait) + ("" if part == DIRECT else f", {part}") for trait, part in fit.merits],
+            images=images,
+            windows=windows,
+            fit=fit,
+            notes=[*self.log.notes, *fit.notes],
+            **checks_context(self.summary, self.log),
+        )

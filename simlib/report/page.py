@@ -1,7 +1,7 @@
 """The shell of every report: one HTML file that needs no network.
 
 A report is a template in ``templates/`` that extends ``page.html``. All text is escaped. The template may use
-``{{ table(frame) }}``, ``{{ figure(fig, caption) }}`` and ``{{ value | number }}``.
+``{{ table(frame) }}``, ``{{ figure(image, caption) }}`` and ``{{ value | number }}``.
 """
 
 import base64
@@ -10,19 +10,29 @@ import math
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jinja2
 import pandas as pd
 from markupsafe import Markup
 
 from simlib import __version__
+from simlib.models.spec import in_words
 from simlib.store import atomic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DPI = 130
+
+
+class Report(Protocol):
+    """A page and its figures, which are drawn only when they are asked for."""
+
+    def figures(self) -> dict[str, "Figure"]: ...
+
+    def page(self, images: dict[str, bytes]) -> str:
+        """`images` are the figures as SVG."""
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -52,17 +62,28 @@ def table(frame: pd.DataFrame, digits: int = 3, limit: int | None = None) -> Mar
     )
 
 
-def figure(drawing: "Figure | Path", caption: str = "") -> Markup:
-    """A figure, or a PNG file that `save_figure` wrote, embedded in the page."""
-    png = drawing.read_bytes() if isinstance(drawing, Path) else _png(drawing)
-    html = '<figure><img alt="{0}" src="data:image/png;base64,{1}"><figcaption>{0}</figcaption></figure>'
-    return Markup(html).format(caption, base64.b64encode(png).decode())
+def figure(image: bytes | Path, caption: str = "") -> Markup:
+    """An SVG image, or a PNG file that `save_figure` wrote, embedded in the page."""
+    kind, data = ("png", image.read_bytes()) if isinstance(image, Path) else ("svg+xml", image)
+    html = '<figure><img alt="{0}" src="data:image/{1};base64,{2}"><figcaption>{0}</figcaption></figure>'
+    return Markup(html).format(caption, kind, base64.b64encode(data).decode())
+
+
+def as_svg(drawing: "Figure") -> bytes:
+    """The same figure always gives the same bytes."""
+    from matplotlib import rc_context
+
+    buffer = io.BytesIO()
+    with rc_context({"svg.hashsalt": "threshbreed"}):
+        drawing.savefig(buffer, format="svg", dpi=2 * DPI, metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
 
 
 def save_figure(drawing: "Figure", path: Path) -> Path:
-    """Write a figure in the format of the path's suffix, and return the path."""
-    with atomic(path) as draft:
+    """Write a PNG file, and an SVG file beside it for print. Returns the first."""
+    with atomic(path) as draft, atomic(path.with_suffix(".svg")) as vector:
         drawing.savefig(draft, dpi=DPI)
+        vector.write_bytes(as_svg(drawing))
     return path
 
 
@@ -82,12 +103,6 @@ def write_html(path: Path, html: str) -> None:
         draft.write_text(html, encoding="utf-8")
 
 
-def _png(drawing: "Figure") -> bytes:
-    buffer = io.BytesIO()
-    drawing.savefig(buffer, format="png", dpi=DPI)
-    return buffer.getvalue()
-
-
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -98,5 +113,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(table=table, figure=figure)
-    environment.filters.update(number=number)
+    environment.filters.update(number=number, in_words=in_words)
     return environment

@@ -2,14 +2,7 @@
 
 import pandas as pd
 
-from simlib.genetics.pedigree import Pedigree
-
 MOST_POINTS = 40
-
-
-def generations(pedigree: Pedigree) -> pd.Series:
-    """Each animal's longest line of known ancestors."""
-    return pd.Series(pedigree.depth, pd.Index(pedigree.ids, object), name="Generation in the pedigree")
 
 
 def trend_means(ebv: pd.DataFrame, times: pd.Series) -> pd.DataFrame | None:

@@ -1,18 +1,30 @@
 """The report of `validate`."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from simlib.genetics.pedigree import Pedigree
 from simlib.io.log import Log
-from simlib.report.fit import checks_context, traces_figure
+from simlib.report.fit import HEADINGS, checks_context, traces_figure
+from simlib.report.model_in_words import listed
 from simlib.report.page import number, render
-from simlib.report.trend import generations, trend_means
+from simlib.report.trend import trend_means
 from simlib.validation.evaluation import Evaluation
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLAIN_NAMES = {
+    "accuracy": "Accuracy",
+    "accuracy_gain": "Gain from genotypes",
+    "bias": "Bias",
+    "dispersion": "Dispersion",
+    "predictivity": "Correlation with held-out records",
+    "auc": "AUC",
+    "log_score": "Log score",
+}
 MEANINGS = {
     "bias": "Mean partial less mean whole EBV. Ideal 0; above it, young animals are overrated.",
     "dispersion": "Slope of whole on partial EBV. Ideal 1; below it, the EBV are too spread out.",
@@ -21,13 +33,17 @@ MEANINGS = {
     "accuracy_base_variance": "The same, from the base variance, with no allowance for selection.",
     "accuracy_ratio": "Accuracy of the partial EBV over that of the whole EBV.",
     "gain_from_phenotypes": "Accuracy added by the held-out records, as a fraction.",
-    "accuracy_gain": "Accuracy added by genotypes to the partial EBV, as a fraction.",
+    "accuracy_gain": "Accuracy added by genotypes to the partial EBV; 0.5 is half as much again.",
     "gain_from_genotypes": "The same by the paper's 1 / r - 1, which counts any disagreement as gain.",
     "gain_from_genotypes_adjusted": "The same, allowing for the two models' different variances.",
     "genetic_variance": "In the base population.",
     "focal_variance": "Genetic variance among the focal animals.",
     "predictivity": "Correlation of the partial EBV with held-out records, less their other effects.",
     "predictivity_gain": "Predictivity less that of the pedigree model, on the same records.",
+    "auc": "Chance that a held-out case was predicted as likelier than a non-case. Guessing gives 0.5.",
+    "auc_gain": "AUC less that of the pedigree model.",
+    "log_score": "Mean log probability that was given to what happened. Higher is better.",
+    "log_score_gain": "Log score less that of the pedigree model.",
     "calibration_intercept": "Logistic regression of held-out records on predicted log odds. Ideal 0.",
     "calibration_slope": "Its slope. Ideal 1; below it, the predictions are too spread out.",
     "log_odds_intercept": "Logistic regression of the held-out records on the partial EBV.",
@@ -39,56 +55,74 @@ MEANINGS = {
 }
 
 
-def validation_page(
-    tables: Mapping[str, Any],
-    verdict: list[str],
-    notes: list[str],
-    split: str,
-    by_trait: Mapping[str, list[Evaluation]],
-    *,
-    born: pd.Series | None,
-    pedigree: Pedigree | None,
-    traces: dict[str, np.ndarray],
-    summary: pd.DataFrame | None,
-    log: Log,
-) -> str:
-    """`tables` are those of the CSV files. `born` gives the trend's time axis; else the pedigree does."""
-    times = born if born is not None or pedigree is None else generations(pedigree)
-    return render(
-        "validation.html",
-        title="Validation of breeding values",
-        verdict=verdict,
-        split=split,
-        notes=[note for note in notes if note != split],
-        tables=tables,
-        traits=[_trait_section(trait, own, tables, times) for trait, own in by_trait.items()],
-        traces=traces_figure(traces),
-        **checks_context(summary, log),
-    )
+@dataclass(frozen=True, eq=False)
+class ValidationReport:
+    """`tables` are those of the CSV files, and `trends` has each trait's mean EBV by time."""
+
+    tables: dict[str, pd.DataFrame]
+    verdict: list[str]
+    split: str
+    notes: list[str]
+    trends: dict[str, pd.DataFrame | None]
+    traces: dict[str, np.ndarray]
+    summary: pd.DataFrame | None
+    log: Log
+
+    def figures(self) -> dict[str, "Figure"]:
+        from simlib.report import figures
+
+        drawn = {}
+        for k, trait in enumerate(self.tables["validation"]["trait"].unique(), 1):
+            drawn[f"partial_against_whole_{k}"] = figures.partial_against_whole(self._rows("focal", trait))
+            if (means := self.trends.get(trait)) is not None:
+                drawn[f"genetic_trend_{k}"] = figures.genetic_trend(means)
+            if not (bins := self._rows("calibration", trait)).empty:
+                drawn[f"calibration_{k}"] = figures.calibration(bins)
+        return drawn | traces_figure(self.traces)
+
+    def page(self, images: dict[str, bytes]) -> str:
+        names, traits = self.tables["validation"]["trait"].unique(), []
+        for trait in names:
+            table = _side_by_side(
+                pd.concat([self._rows(name, trait) for name in ("validation", "predictive")])
+            )
+            plain = dict(PLAIN_NAMES)
+            if "accuracy" not in set(table["statistic"]):  # another program's EBV have only this one
+                plain = {"accuracy_base_variance": "Accuracy"} | plain
+            main = table.set_index("statistic").reindex(plain).dropna(how="all").rename(index=plain)
+            traits.append({"name": trait, "main": main.reset_index(names=""), "statistics": table})
+        if (comparison := self.tables.get("comparison")) is not None:
+            comparison = comparison.replace({"statistic": PLAIN_NAMES})
+            comparison = comparison.rename(columns=HEADINGS | {"estimate": "difference", "rival": "less"})
+        return render(
+            "validation.html",
+            title="Validation of breeding values" + (f" for {listed(names)}" if all(names) else ""),
+            verdict=self.verdict,
+            split=self.split,
+            notes=[note for note in self.notes if note != self.split],
+            tables=self.tables,
+            headings=HEADINGS,
+            comparison=comparison,
+            traits=traits,
+            images=images,
+            **checks_context(self.summary, self.log),
+        )
+
+    def _rows(self, table: str, trait: str) -> pd.DataFrame:
+        rows = self.tables.get(table)
+        return pd.DataFrame() if rows is None else rows[rows["trait"] == trait]
 
 
-def _trait_section(
-    trait: str, evaluations: list[Evaluation], tables: Mapping[str, Any], times: pd.Series | None
-) -> dict[str, Any]:
-    from simlib.report import figures
-
-    def own(name: str) -> pd.DataFrame:
-        return pd.DataFrame() if tables[name] is None else tables[name][tables[name]["trait"] == trait]
-
-    ebv = {
-        f"{e.name}, {data}": pd.Series(getattr(e, data), e.ids)
-        for e in evaluations
-        for data in ("whole", "partial")
-    }
-    means = None if times is None else trend_means(pd.DataFrame(ebv), times)
-    return {
-        "name": trait,
-        "statistics": _side_by_side(own("validation")),
-        "predictive": None if own("predictive").empty else _side_by_side(own("predictive")),
-        "scatter": figures.partial_against_whole(own("focal")),
-        "trend": None if means is None else figures.genetic_trend(means),
-        "calibration": None if own("calibration").empty else figures.calibration(own("calibration")),
-    }
+def trends_of(
+    by_trait: dict[str, list[Evaluation]], born: pd.Series | None
+) -> dict[str, pd.DataFrame | None]:
+    """Only a split by time has a trend to show."""
+    trends = {}
+    for trait, evaluations in by_trait.items() if born is not None else ():
+        data = ("whole", "partial")
+        ebv = {f"{e.name}, {name}": pd.Series(getattr(e, name), e.ids) for e in evaluations for name in data}
+        trends[trait] = trend_means(pd.DataFrame(ebv), born)
+    return trends
 
 
 def _side_by_side(statistics: pd.DataFrame) -> pd.DataFrame:

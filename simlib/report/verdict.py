@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from simlib.models.spec import in_words
 from simlib.validation.given_variances import Objection
 
 MODELS = {
@@ -15,6 +16,7 @@ MODELS = {
     "BayesA": "marker model",
     "external": "another program's EBV",
 }
+_SCORES = {"predictivity": "At ranking animals", "auc": "By AUC", "log_score": "By log score"}
 LOOSE = 0.5  # an interval for the dispersion that reaches further than this from 1 settles little
 LOOSE_BIAS = 0.25  # the same for the bias, in genetic SD
 
@@ -47,11 +49,25 @@ def verdict(
                 _gain(found),
             ]
         name = (
-            f"{model} ({MODELS.get(str(model), 'model')})"
+            f"{model} ({MODELS.get(str(model).split()[0], 'model')})"
             if statistics["trait"].nunique() == 1
             else f"{trait}, {model}"
         )
         paragraphs.append(f"{name}. " + " ".join(filter(None, sentences)))
+    return paragraphs
+
+
+def comparison_verdict(comparison: pd.DataFrame) -> list[str]:
+    """One paragraph for each trait and pair of models, from their paired differences."""
+    paragraphs = []
+    for (trait, model, rival), rows in comparison.dropna().groupby(["trait", "model", "rival"], sort=False):
+        sentences = [f"{model} against {rival}, on the held-out records of {in_words(str(trait))}."]
+        for row in rows.itertuples():
+            claim = f"{model} is better" if row.lower > 0 else f"{rival} is better"
+            claim = claim if row.lower > 0 or row.upper < 0 else "neither is shown to be better"
+            difference = _value(np.array([row.estimate, row.lower, row.upper]), "+.2g")
+            sentences.append(f"{_SCORES[row.statistic]}, {claim} (difference {difference}).")
+        paragraphs.append(" ".join(sentences))
     return paragraphs
 
 

@@ -58,7 +58,10 @@ def products(study: Study) -> dict[str, str]:
         for topic in TOPICS
         for figure in group.figures(topic).values()
     ]
-    return _COMMON | _BY_PAPER[study.settings.paper] | {f"figures/{stem}.png": text for stem, text in drawn}
+    files = _COMMON | _BY_PAPER[study.settings.paper] | {f"figures/{stem}.png": text for stem, text in drawn}
+    return files | {
+        name.replace(".png", ".svg"): text for name, text in files.items() if name.endswith(".png")
+    }
 
 
 def level(scenario: Scenario, setting: str) -> Any:

@@ -41,7 +41,11 @@ class Panel:
     def genotypes(self, genome: Genome) -> Genotypes:
         """Counts of allele 1."""
         one, two = self.paternal | self.maternal, self.paternal & self.maternal
-        return Genotypes(animal_ids(self.rows), genome.snp_names, one, two)
+        places = snp_map(genome)
+        # As in the .bim file that `simulate` writes, a cM is a million base pairs.
+        known = {"chromosome": places["chromosome"].astype(str), "position": np.ceil(1e6 * places["cM"])}
+        known |= {"allele": "A", "other_allele": "B"}
+        return Genotypes(animal_ids(self.rows), genome.snp_names, one, two, pd.DataFrame(known))
 
 
 @dataclass(frozen=True, eq=False)

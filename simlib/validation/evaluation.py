@@ -21,10 +21,25 @@ _STORED_AS = {"variance_factor": "spread"}  # format version 1 fixes the names i
 
 
 class Split(NamedTuple):
-    """The records that the partial data lack (a mask), and the identifiers of the focal animals."""
+    """The records that the partial data lack (a mask), and the identifiers of the focal animals.
+
+    With `folds`, which numbers each record's, the held-out records are left out one fold at a time.
+    """
 
     held_out: np.ndarray
     focal: np.ndarray
+    folds: np.ndarray | None = None
+
+    @property
+    def fold_of_records(self) -> np.ndarray:
+        """-1 for a record that is never held out."""
+        return np.where(self.held_out, 0 if self.folds is None else self.folds, -1)
+
+    @property
+    def parts(self) -> list[np.ndarray]:
+        """The mask of the records that each partial data set lacks."""
+        folds = self.fold_of_records
+        return [folds == k for k in range(folds.max() + 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +89,7 @@ class Validation(NamedTuple):
     """One model's fits, and an evaluation for each trait and then for the index."""
 
     evaluations: list[Evaluation]
-    partial: Fit
+    partials: list[Fit]
     whole: Fit
 
     @property
@@ -99,9 +114,10 @@ def evaluate(
     pedigree = animals_of(dataset, model)
     dataset = replace(dataset, pedigree=pedigree)  # the same animals in both fits
     focal = _focal_rows(pedigree.ids, split.focal)
-    if not split.held_out.any() or split.held_out.all():
+    if not split.held_out.any() or any(part.all() for part in split.parts):
         raise InputError("the split must leave records on both sides")
-    judged = {"focal": split.focal, "base": pedigree.ids[_base_rows(pedigree.founders, focal)]}
+    base = _base_rows(pedigree.founders, focal)
+    judged = {"focal": split.focal, "base": pedigree.ids[base]}
     genomic = None if model.method == "bayesa" else genomic or single_step(dataset, model)
 
     def fit(data: Dataset, model: Model, step: str, **more: Any) -> Fit:
@@ -117,12 +133,18 @@ def evaluate(
     if model.method == "mcmc" and sampled:
         refit = fit(dataset, held, "whole", **judged)
         whole = replace(estimated, breeding_values=refit.breeding_values, ebv=refit.ebv, focal=refit.focal)
-    partial = fit(dataset.without_records(split.held_out), held, "partial")
+    partials = [fit(dataset.without_records(part), held, f"partial{k}") for k, part in enumerate(split.parts)]
+    # Each fold's animals take the EBV of the fit that lacked them, on the common base.
+    on_base = [each.ebv - each.ebv[base].mean(axis=0) for each in partials]
+    partial = np.mean(on_base, axis=0)
+    for part, ebv in zip(split.parts, on_base, strict=True):
+        rows = rows_of(pedigree.ids, dataset.records[model.id][part].to_numpy(object))
+        partial[rows] = ebv[rows]
 
     name, evaluations = model_name(model, dataset.genotypes is not None), []
     for k, (variance, draws) in enumerate(zip(estimated.genetic_variances, estimated.focal, strict=True)):
         plain = from_solutions(
-            name, pedigree.ids, partial.ebv[:, k], whole.ebv[:, k], split.focal, pedigree, variance.estimate
+            name, pedigree.ids, partial[:, k], whole.ebv[:, k], split.focal, pedigree, variance.estimate
         )
         evaluations.append(
             replace(
@@ -133,7 +155,7 @@ def evaluate(
                 variance_limits=np.array([variance.lower, variance.upper]),
             )
         )
-    return Validation(evaluations, partial, whole)
+    return Validation(evaluations, partials, whole)
 
 
 def evaluate_models(

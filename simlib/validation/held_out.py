@@ -3,71 +3,88 @@
 Unlike the LR statistics, this does not take the model to be right: bad genotypes cannot improve it.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
-from scipy.special import logit, stdtrit
+from scipy.special import logit
 
-from simlib.genetics.pedigree import Pedigree
 from simlib.models.spec import Model
-from simlib.validation.evaluation import Validation
+from simlib.validation.evaluation import Split, Validation
+from simlib.validation.scores import COLUMNS, paired_differences, scores
 
 BINS, FEWEST_IN_BIN = 10, 30
-FEWEST_FAMILIES = 5  # with fewer half-sib families, the intervals go by full-sib families or by animals
-COLUMNS = ["statistic", "estimate", "lower", "upper"]
+_ROUNDING = 1e-9  # EBV that differ by less than this share of the whole ones' SD predict nothing
 
 
-class HeldOut(NamedTuple):
-    """One trait's held-out records. `y` is 1 for a categorical record above the lowest category."""
+def held_out_table(
+    records: pd.DataFrame, split: Split, name: str, validation: Validation, adjuster: Validation
+) -> pd.DataFrame:
+    """One trait's held-out records, each with what the fit that lacked it made of it.
 
-    records: pd.DataFrame
-    y: np.ndarray
-    copies: np.ndarray
-    animals: np.ndarray
-
-    @classmethod
-    def of(cls, records: pd.DataFrame, model: Model, trait: int, pedigree: Pedigree) -> "HeldOut":
-        records = records[records[model.traits[trait].name].notna()]
-        y = records[model.traits[trait].name].to_numpy()
-        counted = model.weight and model.categorical
-        copies = records[model.weight].to_numpy() if counted else np.ones(len(y))
-        animals = pd.Index(pedigree.ids).get_indexer(records[model.id])
-        return cls(records, 1.0 * (y > 0) if trait in model.categorical else y, copies, animals)
+    `y` is 1 for a categorical record above the lowest category, and `adjusted` is `y` less the other effects
+    in the `adjuster`. A linear trait has a `probability` if it has only two values, and then `y` is 0 or 1.
+    """
+    model, pedigree = validation.whole.model, validation.whole.predictor.pedigree
+    trait, has = model.trait_names.index(name), split.held_out & records[name].notna().to_numpy()
+    late, folds = records[has], split.fold_of_records[has]
+    animals, (predicted, ebv) = pd.Index(pedigree.ids).get_indexer(late[model.id]), np.empty((2, len(late)))
+    for k, fit in enumerate(validation.partials):
+        own, other, variance = fit.predictor.expected(late[folds == k])
+        predicted[folds == k] = fit.predictor.observed_scale(own + other, variance)[:, trait]
+        # Each fit has a base of its own, so folds are put on that of the base animals.
+        ebv[folds == k] = (
+            own[:, trait] - fit.ebv[validation.evaluations[trait].base, trait].mean() / model.breeding_factor
+        )
+    is_focal, y = np.isin(animals, validation.evaluations[trait].focal), _outcomes(late, model, trait)
+    own, other, variance = adjuster.whole.predictor.expected(late)
+    rows = is_focal if is_focal.any() else slice(None)
+    expected = adjuster.whole.predictor.observed_scale(
+        own[rows].mean(axis=0) + other, variance[rows].mean(axis=0)
+    )
+    varies = ebv[rows].std() > _ROUNDING * validation.whole.ebv[:, trait].std()
+    table = {"animal": animals, "is_focal": is_focal, "copies": _copies(late, model), "y": y}
+    table |= {"adjusted": y - expected[:, trait], "predicted": predicted, "ebv": ebv if varies else np.nan}
+    table["probability"] = predicted if trait in model.categorical else np.nan
+    if trait not in model.categorical and records[name].nunique() == 2:
+        low, high = records[name].min(), records[name].max()
+        table |= {"y": 1.0 * (y > low), "probability": (predicted - low) / (high - low)}
+    for side, parents in (("sire", pedigree.sire[animals]), ("dam", pedigree.dam[animals])):
+        # A sire model's families are its sires, and an animal without that parent is a family by itself.
+        table[side] = np.where(
+            (parents >= len(pedigree.gamma)) & (not model.sire_model), parents, -1 - animals
+        )
+    return pd.DataFrame(table | {"observed": y}, late.index)
 
 
 def held_out_checks(
-    records: pd.DataFrame, held_out: np.ndarray, trait: int, validation: Validation, rival: Validation
+    records: pd.DataFrame, name: str, validation: Validation, late: pd.DataFrame, rival: pd.DataFrame | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One model's predictive statistics for a trait, and observed against predicted in bins.
 
-    `rival` is the pedigree model, or this model itself. Its other effects adjust the records for both.
+    `late` is its table of held-out records, and `rival` that of the pedigree model.
     """
-    model, pedigree, evaluation = (
-        validation.whole.model,
-        validation.whole.predictor.pedigree,
-        validation.evaluations[trait],
-    )
-    late = HeldOut.of(records[held_out], model, trait, pedigree)
-    judged = HeldOut.of(late.records[np.isin(late.animals, evaluation.focal)], model, trait, pedigree)
-    predicted = validation.partial.predict(late.records)[:, trait]
-    tables = [_predictivity(judged, trait, validation, rival)]
+    model, pedigree, rows = validation.whole.model, validation.whole.predictor.pedigree, scores(late)
+    trait = model.trait_names.index(name)
+    if rival is not None:
+        rows += [(f"{statistic}_gain", *numbers) for statistic, *numbers in paired_differences(late, rival)]
+    tables, evaluation = [pd.DataFrame(rows, columns=COLUMNS)], validation.evaluations[trait]
+    predicted, y, copies = (late[column].to_numpy() for column in ("predicted", "observed", "copies"))
     if trait in model.categorical:
         from simlib.validation.predictive import calibrate, predictive_checks
 
-        def counts(part: HeldOut) -> tuple[np.ndarray, np.ndarray]:
-            cases, total = [
-                np.bincount(part.animals, w, len(pedigree)) for w in (part.y * part.copies, part.copies)
-            ]
-            return cases[evaluation.focal], total[evaluation.focal]
+        def counts(part: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+            animals, copies = pd.Index(pedigree.ids).get_indexer(part[model.id]), _copies(part, model)
+            cases = np.bincount(animals, copies * _outcomes(part, model, trait), len(pedigree))
+            return cases[evaluation.focal], np.bincount(animals, copies, len(pedigree))[evaluation.focal]
 
-        if line := calibrate(logit(predicted.clip(1e-12, 1 - 1e-12)), late.y * late.copies, late.copies):
+        if line := calibrate(logit(predicted.clip(1e-12, 1 - 1e-12)), y * copies, copies):
             tables.append(
                 pd.DataFrame(line.rows("calibration_intercept", "calibration_slope"), columns=COLUMNS)
             )
-        whole = (evaluation.whole[evaluation.focal], *counts(HeldOut.of(records, model, trait, pedigree)))
-        tables.append(predictive_checks(evaluation.partial[evaluation.focal], *counts(late), whole))
-    return pd.concat(tables, ignore_index=True), calibration_bins(predicted, late.y, late.copies)
+        whole = (evaluation.whole[evaluation.focal], *counts(records[records[name].notna()]))
+        tables.append(
+            predictive_checks(evaluation.partial[evaluation.focal], *counts(records.loc[late.index]), whole)
+        )
+    return pd.concat(tables, ignore_index=True), calibration_bins(predicted, y, copies)
 
 
 def calibration_bins(predicted: np.ndarray, observed: np.ndarray, copies: np.ndarray) -> pd.DataFrame:
@@ -88,56 +105,10 @@ def calibration_bins(predicted: np.ndarray, observed: np.ndarray, copies: np.nda
     )
 
 
-def left_out_correlations(
-    a: np.ndarray, b: np.ndarray, weights: np.ndarray, families: np.ndarray
-) -> np.ndarray:
-    """The correlation of all records, and then that without each family in turn."""
-    a, b = (x - np.average(x, weights=weights) for x in (a, b))
-    sums = np.array([np.bincount(families, weights * x) for x in (a**0, a, b, a * a, b * b, a * b)])
-    total = sums.sum(axis=1, keepdims=True)
-    kept = np.hstack([total, total - sums])
-    with np.errstate(invalid="ignore", divide="ignore"):
-        _, mean_a, mean_b, aa, bb, ab = kept / kept[0]
-        return (ab - mean_a * mean_b) / np.sqrt((aa - mean_a**2) * (bb - mean_b**2))
+def _outcomes(records: pd.DataFrame, model: Model, trait: int) -> np.ndarray:
+    y = records[model.traits[trait].name].to_numpy()
+    return 1.0 * (y > 0) if trait in model.categorical else y
 
 
-def jackknife(values: np.ndarray) -> tuple[float, float, float]:
-    """An estimate and its 95% limits, from its value and then its values without each family."""
-    estimate, left_out = values[0], values[1:]
-    half = stdtrit(len(left_out) - 1, 0.975) * np.sqrt((len(left_out) - 1) * left_out.var())
-    return estimate, estimate - half, estimate + half
-
-
-def _predictivity(judged: HeldOut, trait: int, validation: Validation, rival: Validation) -> pd.DataFrame:
-    """The correlation of the partial EBV with the records less their other effects; and its paired gain."""
-    if len(np.unique(judged.animals)) < 3:
-        return pd.DataFrame([("predictivity", np.nan, np.nan, np.nan)], columns=COLUMNS)
-    adjuster = rival.whole.predictor
-    own, other, variance = adjuster.expected(judged.records)
-    adjusted = judged.y - adjuster.observed_scale(own.mean(axis=0) + other, variance.mean(axis=0))[:, trait]
-    families = _families(judged.animals, adjuster.pedigree, adjuster.model)
-
-    def correlations(each: Validation) -> np.ndarray:
-        ebv = each.partial.predictor.expected(judged.records).own[:, trait]
-        # EBV that differ only by rounding predict nothing.
-        varies = ebv.std() > 1e-9 * each.whole.ebv[:, trait].std()
-        return left_out_correlations(adjusted, ebv if varies else ebv * np.nan, judged.copies, families)
-
-    found = correlations(validation)
-    rows = [("predictivity", *np.clip(jackknife(found), -1, 1))]
-    if rival is not validation:
-        rows.append(("predictivity_gain", *jackknife(found - np.nan_to_num(correlations(rival)))))
-    return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def _families(animals: np.ndarray, pedigree: Pedigree, model: Model) -> np.ndarray:
-    """Each record's family, numbered from 0: by sire if there are enough sires, else by dam or by animal."""
-    parents = [] if model.sire_model else [pedigree.sire, pedigree.dam]
-    for labels in (
-        *(np.where(side[animals] >= len(pedigree.gamma), side[animals], -1 - animals) for side in parents),
-        animals,
-    ):
-        found, families = np.unique(labels, return_inverse=True)
-        if len(found) >= FEWEST_FAMILIES:
-            break
-    return families
+def _copies(records: pd.DataFrame, model: Model) -> np.ndarray:
+    return records[model.weight].to_numpy() if model.weight and model.categorical else np.ones(len(records))

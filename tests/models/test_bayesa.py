@@ -87,7 +87,7 @@ def test_matches_the_slow_twin(traits, weight, priors):
             assert np.abs((mean - draws.mean(axis=1)) / sd * np.sqrt(size)).max() < 4
             assert np.abs((sd / draws.std(axis=1) - 1) * np.sqrt(size)).max() < 8  # variances have long tails
 
-    same(fit.markers["effect"], fit.markers["sd"], twin["effects"].mT)
+    same(fit.markers.effects.T.ravel(), fit.markers.sd.T.ravel(), twin["effects"].mT)
     same(fit.breeding_values["ebv"], fit.breeding_values["sd"], values.mT)
     same(
         fit.effects["estimate"], fit.effects["sd"], np.concatenate([twin["fixed"], twin["herds"]], axis=1).mT
@@ -133,13 +133,13 @@ def test_units_do_not_matter_and_a_sire_model_doubles():
     data, z, _ = simulate()
     model = replace(QUICK, covariates=("age",), variances={"genetic": (0.5,)}, chains=Chains(rounds=300))
     fit = fit_bayesa(data, model)
-    assert z @ fit.markers["effect"] == pytest.approx(fit.ebv[:, 0], abs=1e-4)
+    assert z @ fit.markers.effects.T.ravel() == pytest.approx(fit.ebv[:, 0], abs=1e-4)
     moved = replace(
         data, records=data.records.assign(a=1e9 + 1e4 * data.records["a"], age=2000 + data.records["age"])
     )
     other = fit_bayesa(moved, replace(model, sire_model=True, variances={"genetic": (0.5e8,)}))
     assert other.ebv == pytest.approx(2e4 * fit.ebv, abs=5)
-    assert z @ other.markers["effect"] == pytest.approx(other.ebv[:, 0], abs=1)
+    assert z @ other.markers.effects.T.ravel() == pytest.approx(other.ebv[:, 0], abs=1)
     assert other.predict(moved.records) == pytest.approx(1e9 + 1e4 * fit.predict(data.records), abs=5)
     assert fit.predict(data.records).mean() == pytest.approx(data.records["a"].mean(), abs=0.02)
 
@@ -193,7 +193,8 @@ def test_resumes_exactly(tmp_path, monkeypatch):
         patch.setattr(BayesA, "step", dying)
         fit_bayesa(data, model, checkpoint=path)
     assert path.exists()
-    assert fit_bayesa(data, model, checkpoint=path).markers.equals(fit_bayesa(data, model).markers)
+    resumed, unbroken = fit_bayesa(data, model, checkpoint=path).markers, fit_bayesa(data, model).markers
+    assert (resumed.effects == unbroken.effects).all() and (resumed.sd == unbroken.sd).all()
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_mice_match_bglr(shared):
     fit = fit_bayesa(read(folder, "genotypes.csv.gz"), model)
     for ours, name in (
         (fit.breeding_values[["ebv", "sd"]], "animals"),
-        (fit.markers[["effect", "sd"]], "snps"),
+        (pd.DataFrame({"effect": fit.markers.effects[:, 0], "sd": fit.markers.sd[:, 0]}), "snps"),
     ):
         peer, (mean, sd) = pd.read_csv(folder / f"bayesa_{name}.csv"), ours.to_numpy().T
         z = (mean - peer["mean"]) / np.hypot(peer["mcse"], sd / np.sqrt(1000))
@@ -49,7 +49,7 @@ def test_textbook_bayesa(shared):
     )
     fit = fit_bayesa(data, model)
     expected = pd.read_csv(folder / "expected_bayesa.csv")["published"].to_numpy()
-    effects = fit.markers["effect"].to_numpy()
+    effects = fit.markers.effects.T.ravel()
     assert effects == pytest.approx(expected[1:-1], abs=0.015)
     uncentred_mean = fit.effects["estimate"][0] - 2 * data.genotypes.frequencies @ effects
     assert uncentred_mean == pytest.approx(expected[0], abs=0.1)
@@ -62,6 +62,8 @@ def test_textbook_snp_blup(shared):
     model = Model("animal", (Trait("fat_dyd"),), variances=variances, chains=Chains(chains=64, rounds=800))
     fit = fit_bayesa(read(folder, "genotypes.csv"), model)
     expected = pd.read_csv(folder / "expected.csv")["published"].to_numpy()
-    ours = np.append(fit.effects["estimate"], fit.markers["effect"])
-    error = np.append(fit.effects["sd"], fit.markers["sd"]) / np.sqrt(fit.diagnostics["effective_size"].min())
+    ours = np.append(fit.effects["estimate"], fit.markers.effects.T.ravel())
+    error = np.append(fit.effects["sd"], fit.markers.sd.T.ravel()) / np.sqrt(
+        fit.diagnostics["effective_size"].min()
+    )
     assert np.abs((ours - expected) / error).max() < 3.5

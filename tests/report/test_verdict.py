@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from simlib.genetics.pedigree import Pedigree
-from simlib.report.trend import generations, trend_means
+from simlib.report.trend import trend_means
 from simlib.report.verdict import verdict
 from simlib.validation.held_out import calibration_bins
 
@@ -39,7 +39,9 @@ def test_trend_by_generation():
     pedigree = Pedigree(
         np.array(list("abcd"), object), np.array([-1, -2, 0, 2]), np.array([-1, -1, 1, 1]), ("g",)
     )
-    means = trend_means(pd.DataFrame({"ebv": [1, 3, 5, 7]}, list("abcd")), generations(pedigree))
+    means = trend_means(
+        pd.DataFrame({"ebv": [1, 3, 5, 7]}, list("abcd")), pd.Series(pedigree.depth, list("abcd"))
+    )
     assert means["ebv"].to_dict() == {0: 2, 1: 5, 2: 7}
 
 

@@ -1,6 +1,7 @@
 """From users' files to a checked Dataset."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,13 +16,14 @@ from simlib.genetics import metafounders
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.inference.size import Size
-from simlib.io.genotypes import read_genotypes
+from simlib.io.genotypes import Admit, read_genotypes
 from simlib.io.log import InputWarning, Log
 from simlib.io.pedigree import read_pedigree, refuse_misspelt
 from simlib.io.quality import FEWEST_SNPS, control_quality
 from simlib.io.records import read_records
-from simlib.io.tables.columns import Column
-from simlib.io.tables.sheets import Source
+from simlib.io.snp_map import with_map
+from simlib.io.tables.columns import Column, loose
+from simlib.io.tables.sheets import Source, as_text
 from simlib.models.coding import parts_of
 from simlib.models.parameters import check_given, positive_definite
 from simlib.models.spec import DAM, Model
@@ -31,13 +33,14 @@ Purpose = Literal["with SDs", "without SDs"] | None
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A data set, the model that it was read for, and all that reading it showed."""
+    """A data set, the model that it was read for, what reading showed, and each record's line."""
 
     dataset: Dataset
     model: Model
     log: Log
     summary: pd.DataFrame
     split_column: Column | None
+    lines: np.ndarray
 
 
 def load(records: Source, options: Options, split_by: str | None = None, fit: Purpose = None) -> Inputs:
@@ -48,7 +51,7 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     model, log = options.model(), Log()
     if model.method != "bayesa":
         check_given(model)
-    read = read_records(records, model, log, options.missing, options.orders, split_by)
+    read = read_records(records, model, log, options.missing, _orders(records, options), split_by)
     recorded = read.frame[model.id].to_numpy(object)
     pedigree = load_pedigree(options, log, Path(read.name).name.lower().startswith("renf90"))
     genotypes = None
@@ -74,8 +77,10 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
             "a maternal effect, metafounders, and dams that the records lack all need --pedigree"
         )
     if options.genotypes is not None:
-        genotypes = read_genotypes(options.genotypes, log, model.id, options.missing_genotype, admit)
-        name = _label(options.genotypes)
+        genotypes = load_genotypes(
+            options.genotypes, options.map, log, model.id, options.missing_genotype, admit
+        )
+        name = label(options.genotypes)
         if pedigree is None:
             _refuse_strangers(genotypes.ids, recorded, name, read.name)
         else:
@@ -101,7 +106,7 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     for trait, labels in read.categories.items():
         log.notes.append(f"Categories of {trait}, in increasing order of liability: {' < '.join(labels)}.")
     announce(log)
-    return Inputs(dataset, model, log, _summary(dataset, model, read.name, options), read.extra)
+    return Inputs(dataset, model, log, _summary(dataset, model, read.name, options), read.extra, read.lines)
 
 
 def load_pedigree(options: Options, log: Log, renumbered: bool = False) -> Pedigree | None:
@@ -112,14 +117,40 @@ def load_pedigree(options: Options, log: Log, renumbered: bool = False) -> Pedig
     return read_pedigree(options.pedigree, log, *layout, renumbered)
 
 
+def load_genotypes(
+    source: Source | Genotypes,
+    snp_map: Source | None,
+    log: Log,
+    id: str,
+    missing: Sequence[str],
+    admit: Admit = lambda *_: None,
+) -> Genotypes:
+    """With their places, if there is a map."""
+    genotypes = read_genotypes(source, log, id, missing, admit)
+    return genotypes if snp_map is None else with_map(genotypes, snp_map, log)
+
+
 def announce(log: Log, first: int = 0) -> None:
     """Warn now, before a long fit."""
     for text in log.warnings[first:]:
-        warnings.warn(text, InputWarning, stacklevel=4)
+        warnings.warn(text, InputWarning, stacklevel=5)
 
 
-def _label(source: object) -> str:
+def label(source: object) -> str:
+    """What messages call an input."""
+    if isinstance(source, Genotypes):
+        return "the genotypes given"
     return "a data frame" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def _orders(records: Source, options: Options) -> dict[str, list[str]]:
+    """An ordered Categorical of a data frame gives its own order of the categories."""
+    orders: dict[str, list[str]] = {}
+    for name, column in records.items() if isinstance(records, pd.DataFrame) else ():
+        if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+            labels = [as_text(category) for category in column.dtype.categories]
+            orders |= {t.name: labels for t in options.traits if loose(t.name) == loose(str(name))}
+    return orders | options.orders
 
 
 def _absent(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -173,7 +204,7 @@ def _with_metafounders(
 def _controlled(genotypes: Genotypes, pedigree: Pedigree | None, options: Options, log: Log) -> Genotypes:
     if (limits := options.quality_limits) is None:
         if not genotypes.tallies[:, :3].any():
-            raise InputError(f"{_label(options.genotypes)} has only missing calls")
+            raise InputError(f"{label(options.genotypes)} has only missing calls")
         log.notes.append("Genotype quality control is off.")
         return genotypes
     passed, findings = control_quality(genotypes, pedigree, limits)
@@ -220,8 +251,8 @@ def _summary(dataset: Dataset, model: Model, name: str, options: Options) -> pd.
         third = "maternal grandsire" if pedigree.maternal_grandsires else "dam"
         sires, dams = (pedigree.sire >= 0).sum(), (pedigree.dam >= 0).sum()
         counts = f"{len(pedigree):,} animals ({sires:,} with a known sire, {dams:,} with a known {third})"
-        rows.append(("pedigree", f"{counts}, from {_label(options.pedigree)}"))
+        rows.append(("pedigree", f"{counts}, from {label(options.pedigree)}"))
     if genotypes is not None:
         counts = f"{len(genotypes):,} animals at {len(genotypes.snps):,} SNP"
-        rows.append(("genotypes", f"{counts}, from {_label(options.genotypes)}"))
+        rows.append(("genotypes", f"{counts}, from {label(options.genotypes)}"))
     return pd.DataFrame(rows, columns=["input", "as read"])

@@ -1,12 +1,22 @@
 """The options that `fit`, `validate` and `check` share, in Python and on the command line."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any, get_args
+from numbers import Real
+from typing import Any, Self, get_args
 
+from simlib.commands.own_data.keywords import NO_NAME, NO_NAMES, GenotypeTable, Name, Names, Table
+from simlib.commands.own_data.option_text import (
+    as_names,
+    assigned,
+    flag,
+    for_traits,
+    joined,
+    parse_numbers,
+    parse_regression,
+    parse_trait,
+)
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
 from simlib.models.spec import (
@@ -18,11 +28,9 @@ from simlib.models.spec import (
     Covariance,
     Frequencies,
     Genomic,
-    Kind,
     Method,
     Model,
     Prior,
-    Regression,
     Role,
     Trait,
     VarianceSource,
@@ -30,11 +38,34 @@ from simlib.models.spec import (
     pooled_name,
 )
 
-Names = tuple[str, ...]
+
+@dataclass(frozen=True, kw_only=True)
+class Keywords:
+    """Options that Python may give in more forms than the command line."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """One name may stand for a list, a mapping for NAME=VALUE, and NumPy's numbers for Python's."""
+        types: dict[str, Any] = {field.name: field.type for field in fields(cls)}
+        if unknown := [name for name in given if name not in types]:
+            raise InputError(f"{unknown[0]!r} is no option; the options are {', '.join(types)}")
+        plain = dict(given)
+        for name, value in given.items():
+            if types[name] == tuple[str, ...]:
+                plain[name] = as_names(name, value)
+            elif types[name] == str | None:
+                plain[name] = None if value is None else joined(value) or None
+            elif types[name] in (int, int | None) and isinstance(value, Real):
+                if value % 1:
+                    raise InputError(f"{flag(name)} must be a whole number, not {value}")
+                plain[name] = math.floor(value)
+            elif types[name] in (float, bool) and hasattr(value, "item"):
+                plain[name] = value.item()
+        return cls(**plain)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Keywords):
     """Data, model and quality control.
 
     Parameters
@@ -43,6 +74,8 @@ class Options:
         Animal, sire and dam, in the first three columns unless the header names them.
     genotypes
         PLINK .bed or .raw, VCF, BLUPF90 or QMSim text, or a table of allele counts.
+    map
+        The name, chromosome and position of each SNP, where the genotypes' format has none.
     missing
         A code for a missing trait value, besides a blank, NA and a lone dot. Repeatable.
     missing_genotype
@@ -130,33 +163,34 @@ class Options:
         Samples are one below this many differing calls per heterozygous call; 0 skips the search.
     """
 
-    pedigree: Path | None = None
-    genotypes: Path | None = None
-    missing: Names = ()
-    missing_genotype: Names = ()
-    groups: Names = ()
+    pedigree: Table | None = None
+    genotypes: GenotypeTable | None = None
+    map: Table | None = None
+    missing: Names = NO_NAMES
+    missing_genotype: Names = NO_NAMES
+    groups: Names = NO_NAMES
     auto_groups: bool = True
     maternal_grandsires: bool = False
 
-    id: str | None = None
-    trait: Names = ()
-    categories: Names = ()
-    fixed: Names = ()
-    covariate: Names = ()
-    random: Names = ()
-    maternal: str | None = None
-    regression: str | None = None
-    index: Names = ()
-    weight: str | None = None
+    id: Name = NO_NAME
+    trait: Names = NO_NAMES
+    categories: Names = NO_NAMES
+    fixed: Names = NO_NAMES
+    covariate: Names = NO_NAMES
+    random: Names = NO_NAMES
+    maternal: Name = NO_NAME
+    regression: Name = NO_NAME
+    index: Names = NO_NAMES
+    weight: Name = NO_NAME
     sire_model: bool = False
-    variance: Names = ()
-    prior: Names = ()
+    variance: Names = NO_NAMES
+    prior: Names = NO_NAMES
     method: Method = Model.method
     seed: int = Model.seed
     approximate_sd: bool = False
 
     metafounders: bool = False
-    gamma: str | None = None
+    gamma: Name = NO_NAME
     frequencies: Frequencies = Genomic.frequencies
     variances_from: VarianceSource = Genomic.variances_from
     blend: float = Genomic.blend
@@ -179,36 +213,27 @@ class Options:
     conflicts: float = QualityLimits.conflicts
     duplicates: float = QualityLimits.duplicates
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        """From Python's keywords, where one name may stand for a list and a mapping for NAME=VALUE."""
-        types = {field.name: field.type for field in fields(cls)}
-        if unknown := [name for name in given if name not in types]:
-            raise InputError(f"{unknown[0]!r} is no option; the options are {', '.join(types)}")
-        plain: dict[str, Any] = {
-            name: _names(name, value) if types[name] == Names else value for name, value in given.items()
-        }
-        plain |= {
-            name: _joined(value)
-            for name, value in given.items()
-            if types[name] == str | None and value is not None
-        }
-        return cls(**plain)
-
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
+            value = getattr(self, name, None)
             if value is not None and not (isinstance(value, int | float) and low <= value <= high):
-                raise InputError(f"{_flag(name)} must be a number from {low:g} to {high:g}, not {value!r}")
+                raise InputError(f"{flag(name)} must be a number from {low:g} to {high:g}, not {value!r}")
         for name, kind in (
             ("method", Method),
             ("frequencies", Frequencies),
             ("variances_from", VarianceSource),
         ):
             if getattr(self, name) not in get_args(kind):
-                raise InputError(f"{_flag(name)} must be one of {', '.join(get_args(kind))}")
+                raise InputError(f"{flag(name)} must be one of {', '.join(get_args(kind))}")
+        if self.map is not None and self.genotypes is None:
+            raise InputError("--map needs --genotypes")
         if self.gamma is not None and not self.metafounders:
             raise InputError("--gamma needs --metafounders")
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        """The inputs beside the records."""
+        return self.pedigree, self.genotypes, self.map
 
     @property
     def quality_limits(self) -> QualityLimits | None:
@@ -216,19 +241,19 @@ class Options:
 
     @property
     def traits(self) -> tuple[Trait, ...]:
-        return tuple(map(_trait, self.trait))
+        return tuple(map(parse_trait, self.trait))
 
     @property
     def orders(self) -> dict[str, list[str]]:
         names = [trait.name for trait in self.traits if trait.kind != "linear"]
         return {
-            name: text.split(",") for name, text in _assigned("categories", self.categories, names).items()
+            name: text.split(",") for name, text in assigned("categories", self.categories, names).items()
         }
 
     @property
     def variances(self) -> dict[str, Covariance]:
-        given = _assigned("variance", self.variance, self._components)
-        return {name: _numbers("variance", text, may_be_free=True) for name, text in given.items()}
+        given = assigned("variance", self.variance, self._components)
+        return {name: parse_numbers("variance", text, may_be_free=True) for name, text in given.items()}
 
     def model(self) -> Model:
         """The model, once its parts are known to fit together."""
@@ -241,14 +266,14 @@ class Options:
                 "chains, rounds, burn-in, thinning and effective size need --method mcmc or bayesa"
             )
         priors = {}
-        for name, text in _assigned("prior", self.prior, self._components).items():
+        for name, text in assigned("prior", self.prior, self._components).items():
             df, colon, scale = text.partition(":")
-            if not colon or len(degrees := _numbers("prior", df)) != 1:
+            if not colon or len(degrees := parse_numbers("prior", df)) != 1:
                 raise InputError(f"--prior {name}={text} must read {name}=DF:SCALE")
-            priors[name] = Prior(degrees[0], _numbers("prior", scale))
+            priors[name] = Prior(degrees[0], parse_numbers("prior", scale))
         effects, traits = self._effects, [trait.name for trait in self.traits]
         weights = {
-            name: _numbers("index", text) for name, text in _assigned("index", self.index, traits).items()
+            name: parse_numbers("index", text) for name, text in assigned("index", self.index, traits).items()
         }
         if any(len(weight) != 1 for weight in weights.values()):
             raise InputError("--index needs one weight for each trait, with a decimal point")
@@ -259,7 +284,7 @@ class Options:
             covariates=self._named("covariate"),
             random=self._named("random"),
             maternal=next(iter(self._named("maternal")), None),
-            regression=None if self.regression is None else _regression(self.regression),
+            regression=None if self.regression is None else parse_regression(self.regression),
             only={effect: tuple(own) for effect, own in effects.items() if len(own) < len(traits)},
             index={name: weight for name, (weight,) in weights.items()},
             weight=self.weight,
@@ -276,22 +301,22 @@ class Options:
 
     @property
     def gamma_entries(self) -> Covariance | None:
-        return None if self.gamma is None else _numbers("gamma", self.gamma)
+        return None if self.gamma is None else parse_numbers("gamma", self.gamma)
 
     @property
     def _effects(self) -> dict[tuple[Role, str], list[str]]:
         """The traits of each effect. The column of animals is spelt as in `id`."""
         traits, effects = [trait.name for trait in self.traits], dict[tuple[Role, str], list[str]]()
         for role in get_args(Role):
-            for text in _names(role, getattr(self, role)):
-                name, own = _for_traits(role, text, traits)
+            for text in as_names(role, getattr(self, role)):
+                name, own = for_traits(role, text, traits)
                 name = self.id if self.id and name.casefold() == self.id.casefold() else name
                 if set(own) & set(effects.setdefault((role, name), [])):
                     raise InputError(f"column {name!r} is in the model twice")
                 effects[role, name] += own
         return effects
 
-    def _named(self, role: Role) -> Names:
+    def _named(self, role: Role) -> tuple[str, ...]:
         return tuple(name for own, name in self._effects if own == role)
 
     @property
@@ -307,88 +332,9 @@ class Options:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
 
-_FREE = ("", "na", "nan", "?", "none")  # ways to write an entry that is to be estimated
-_MOST_ORDER = 10
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["blend", "call_rate", "animal_call_rate", "hwe", "conflicts", "duplicates"], (0, 1)),
     **dict.fromkeys(["effective_size", "rounds", "thin", "max_rounds"], (1, 1e9)),
     **{"maf": (0, 0.5), "tau": (0.001, 10), "omega": (-10, 10), "chains": (1, 256)},
-    **{"burn_in": (0, 1e9), "seed": (0, math.inf)},
+    **{"folds": (2, 100), "burn_in": (0, 1e9), "seed": (0, math.inf)},
 }
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _joined(item: Any) -> str:
-    return str(item) if isinstance(item, str) or not hasattr(item, "__iter__") else ",".join(map(str, item))
-
-
-def _names(option: str, value: Any) -> Names:
-    if isinstance(value, Mapping):
-        if option == "prior":
-            value = {k: v if isinstance(v, str) else ":".join(map(_joined, v)) for k, v in value.items()}
-        return tuple(
-            f"{name}{':' if option == 'trait' else '='}{_joined(item)}" for name, item in value.items()
-        )
-    if isinstance(value, str) or not hasattr(value, "__iter__"):
-        return () if value is None else (str(value),)
-    return tuple(map(str, value))
-
-
-def _trait(text: str) -> Trait:
-    name, colon, word = text.rpartition(":")
-    for kind in get_args(Kind):
-        if colon and word.lower() == kind:
-            return Trait(name, kind)
-    if colon:
-        raise InputError(f"--trait {text}: after the last colon comes one of {', '.join(get_args(Kind))}")
-    return Trait(text)
-
-
-def _for_traits(option: str, text: str, traits: list[str]) -> tuple[str, list[str]]:
-    """An effect's name and its traits. An @ that no trait follows is part of the name."""
-    name, at, listed = text.rpartition("@")
-    spelt = {trait.casefold(): trait for trait in traits}
-    chosen = [spelt.get(word.strip().casefold()) for word in listed.split(",")]
-    if not at or not any(chosen):
-        return text, traits
-    if not all(chosen):
-        raise InputError(f"--{option} {text}: after the @ come some of the traits {', '.join(traits)}")
-    return name, [trait for trait in traits if trait in chosen]
-
-
-def _regression(text: str) -> Regression:
-    name, colon, order = text.rpartition(":")
-    if not colon or not order.isdecimal():
-        return Regression(text)
-    if not 1 <= int(order) <= _MOST_ORDER:
-        raise InputError(f"--regression {text}: the order must be from 1 to {_MOST_ORDER}")
-    return Regression(name, int(order))
-
-
-def _assigned(option: str, texts: Names, names: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = text.rpartition("=")
-        matches = [known for known in names if known.casefold() == name.strip().casefold()]
-        if not equals or not matches:
-            raise InputError(
-                f"--{option} {text} must read NAME=VALUE, where NAME is one of: {', '.join(names)}"
-            )
-        if found.setdefault(matches[0], value) != value:
-            raise InputError(f"--{option} gives {matches[0]} twice")
-    return found
-
-
-def _numbers(option: str, text: str, may_be_free: bool = False) -> tuple[float, ...]:
-    def number(word: str) -> float:
-        if may_be_free and word.strip().lower() in _FREE and text.strip():
-            return math.nan
-        with suppress(ValueError):
-            if abs(float(word)) < 1e100:
-                return float(word)
-        raise InputError(f"--{option}: {text!r} is not a number")
-
-    return tuple(map(number, text.split(",")))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from simlib.commands.own_data.load import Inputs
+from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.errors import InputError
 from simlib.io.log import Log
 from simlib.io.solutions import read_animals
@@ -23,11 +24,18 @@ def listed_animals(focal: object, log: Log, id: str, known: np.ndarray) -> np.nd
     return read_animals(source, log, id, pd.Index(known, object))
 
 
-def split_records(inputs: Inputs, start: object, focal: object) -> tuple[Split, pd.Series | None, str]:
+def split_records(inputs: Inputs, options: ValidateOptions) -> tuple[Split, pd.Series | None, str]:
     """The split; each recorded animal's first generation, year or date, if known; and the split in words."""
     model, records, column = inputs.model, inputs.dataset.records, inputs.split_column
     ids, whose = pd.Index(records[model.id], object), "sires" if model.sire_model else "animals"
-    held_out, born, parts = np.zeros(len(ids), bool), None, []
+    if options.folds is not None:
+        split = _folds(inputs, options.folds, options.fold_by)
+        how = "at random" if options.fold_by is None else f"by {options.fold_by}"
+        words = f"The {len(split.focal):,} recorded {whose} are dealt {how} into {options.folds} folds."
+        return _checked(inputs, split), None, f"{words} Each fold is judged by EBV that lack its records."
+    held_out, born, parts, start, focal = np.zeros(len(ids), bool), None, [], options.from_, options.focal
+    if options.split_by is not None and column is None:
+        raise InputError(f"the records have no column {options.split_by!r}")
     if column is not None:
         times, held_out = values.times(column, str(start))
         born = pd.Series(times, ids, name=column.name).groupby(level=0, sort=False).min()
@@ -51,17 +59,63 @@ def split_records(inputs: Inputs, start: object, focal: object) -> tuple[Split, 
             f"no record is held out: the listed {whose} have none. "
             "To judge them by their relatives' later records, add --split-by and --from"
         )
-    for name in model.trait_names:
-        if (left := records[name][~held_out].dropna()).nunique() < 2:
-            raise InputError(f"{name} does not vary among the {len(left):,} records left in the partial data")
-    for name, labels in inputs.dataset.categories.items():
-        if lost := [label for k, label in enumerate(labels) if not (records[name][~held_out] == k).any()]:
-            raise InputError(
-                f"category {lost[0]} of {name} is only in the held-out records; merge it or split elsewhere"
-            )
     which = ", and those ".join(parts)
     words = f"The partial data leave out {held_out.sum():,} of {len(ids):,} records: those {which}."
-    return Split(held_out, animals), born, f"{words} The focal animals are {who}."
+    return _checked(inputs, Split(held_out, animals)), born, f"{words} The focal animals are {who}."
+
+
+def same_split(first: Inputs, split: Split, second: Inputs) -> Split:
+    """The folds for a second model, which may have more or fewer of the file's records."""
+    animals, theirs = first.dataset.records[first.model.id], second.dataset.records[second.model.id]
+    folds = pd.Series(split.fold_of_records, first.lines).reindex(second.lines)
+    # A record that the first model lacks goes with its animal.
+    by_animal = pd.Series(split.fold_of_records).groupby(animals.to_numpy()).min()
+    folds = folds.fillna(pd.Series(theirs.map(by_animal).to_numpy(), second.lines)).fillna(-1).to_numpy(int)
+    return _checked(second, Split(folds >= 0, split.focal, folds))
+
+
+def _folds(inputs: Inputs, count: int, by: str | None) -> Split:
+    """All records of an animal share its fold, or they would give its held-out ones away."""
+    animals, ids = pd.factorize(inputs.dataset.records[inputs.model.id])
+    ids, units = np.asarray(ids, object), np.arange(len(ids))
+    if (column := inputs.split_column) is not None:
+        levels = values.levels(column, ())[np.unique(animals, return_index=True)[1]]
+        units = np.where(levels == "", -1 - units, pd.factorize(levels)[0])
+    elif by is not None:
+        pedigree = animals_of(inputs.dataset, inputs.model)
+        if not pedigree.relates_animals:
+            raise InputError(f"--fold-by {by} needs a column of that name, or a pedigree with known parents")
+        parents = np.column_stack([pedigree.sire, pedigree.dam])[pd.Index(pedigree.ids).get_indexer(ids)]
+        parents = parents[:, {"sire": [0], "dam": [1], "family": [0, 1]}[by]]
+        families = np.unique(parents, axis=0, return_inverse=True)[1]
+        units = np.where((parents < len(pedigree.gamma)).all(axis=1), -1 - units, families)
+    units = pd.factorize(units)[0]
+    if (sizes := np.bincount(units[animals])).size < count:
+        raise InputError(f"--folds {count} is more than the {len(sizes)} levels of {by or inputs.model.id}")
+    # The largest go first, each to the fold that is then smallest.
+    order = np.random.default_rng(inputs.model.seed).permutation(len(sizes))
+    fold, filled = np.empty(len(sizes), int), np.zeros(count, int)
+    for unit in order[np.argsort(-sizes[order], kind="stable")]:
+        fold[unit] = filled.argmin()
+        filled[fold[unit]] += sizes[unit]
+    return Split(np.ones(len(animals), bool), ids, fold[units[animals]])
+
+
+def _checked(inputs: Inputs, split: Split) -> Split:
+    records = inputs.dataset.records
+    for held_out in split.parts:
+        for name in inputs.model.trait_names:
+            if (left := records[name][~held_out].dropna()).nunique() < 2:
+                raise InputError(
+                    f"{name} does not vary among the {len(left):,} records left in the partial data"
+                )
+        for name, labels in inputs.dataset.categories.items():
+            if lost := [label for k, label in enumerate(labels) if not (records[name][~held_out] == k).any()]:
+                raise InputError(
+                    f"category {lost[0]} of {name} is only in the held-out records; "
+                    "merge it or split elsewhere"
+                )
+    return split
 
 
 def _animals_of_late_records(ids: pd.Index, held_out: np.ndarray, sire_model: bool) -> tuple[np.ndarray, str]:

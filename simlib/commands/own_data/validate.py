@@ -1,203 +1,171 @@
 """The `validate` verb: of our own fits, or of two sets of EBV from another program."""
 
-import os
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from simlib.commands.own_data.external import external_evaluation
+from simlib.commands.own_data.keywords import verb
 from simlib.commands.own_data.load import Inputs, announce, load, load_pedigree
-from simlib.commands.own_data.options import Options
-from simlib.commands.own_data.results import CHECKPOINT, ValidationResult, output_folder
-from simlib.commands.own_data.split import split_records
+from simlib.commands.own_data.results import CHECKPOINT, ValidationResult
+from simlib.commands.own_data.split import same_split, split_records
+from simlib.commands.own_data.verb_options import ValidateOptions
+from simlib.commands.own_data.versus import second_options
 from simlib.errors import InputError
 from simlib.io.log import Log
-from simlib.io.tables.sheets import Source
-from simlib.models.fitted import Fit
-from simlib.models.spec import INDEX
-from simlib.report.validation import validation_page
-from simlib.report.verdict import verdict
+from simlib.report.validation import ValidationReport, trends_of
+from simlib.report.verdict import comparison_verdict, verdict
+from simlib.validation import tables
 from simlib.validation.evaluation import Evaluation, Split, Validation, evaluate_models
-from simlib.validation.given_variances import Objection, freely_estimated, objections
-from simlib.validation.held_out import held_out_checks
-from simlib.validation.lr import lr_statistics
+from simlib.validation.given_variances import freely_estimated, objections
+from simlib.validation.tables import Run
 
-FilePath = str | os.PathLike[str]
-_TABLES_OF_FITS = ("variances", "predictive", "calibration")
+VERSUS = " #2"  # ends the names of the second model
 
 
-def validate(
-    records: Source | None = None,
-    *,
-    out: FilePath | None = None,
-    split_by: str | int | None = None,
-    from_: object = None,
-    focal: Source | Sequence[str] | None = None,
-    partial: Source | None = None,
-    whole: Source | None = None,
-    renadd: FilePath | Sequence[FilePath] = (),
-    **options: Any,
-) -> ValidationResult:
-    """Compare EBV from partial and whole data by the LR method, for each trait.
+class Judged(NamedTuple):
+    """All that one model, or another program's EBV, adds to the result."""
 
-    Records with `split_by` at `from_` or later are held out, and so are those of the `focal` animals. With
-    a pedigree and genotypes, the pedigree model and the genomic model are both validated. With `partial`
-    and `whole`, nothing is fitted: these are another program's EBV, and `renadd` names BLUPF90's animals.
+    by_trait: dict[str, list[Evaluation]]
+    tables: dict[str, pd.DataFrame]
+    verdict: list[str]
+
+
+@verb(ValidateOptions)
+def validate(options: ValidateOptions) -> ValidationResult:
+    """Compare EBV from partial and whole data by the LR method, and against the held-out records.
+
+    With a pedigree and genotypes, the pedigree model and the genomic model are both validated. With
+    `partial` and `whole`, nothing is fitted.
+
+    Examples
+    --------
+    >>> import simlib
+    >>> flock = simlib.simulate("demo", settings={"breeding.dams": 200, "genome.snps": 500})
+    >>> model = {"pedigree": flock.pedigree, "id": "id", "trait": "y:binary", "fixed": "generation"}
+    >>> result = simlib.validate(flock.records, **model, folds=3, versus={"fixed": ()})
+    >>> result.comparison["statistic"].tolist()
+    ['predictivity', 'auc', 'log_score']
     """
-    chosen = Options.of(options)
-    keys = [Path(path) for path in ([renadd] if isinstance(renadd, str | os.PathLike) else renadd)]
-    if (split_by is None) != (from_ is None) or (split_by is None and focal is None):
-        raise InputError(
-            "say which records to hold out: --split-by COLUMN with --from VALUE, or --focal FILE"
-        )
-    if (partial is None) != (whole is None) or (keys and partial is None) or len(keys) > 2:
-        raise InputError(
-            "another program's EBV need both --partial and --whole, and at most one --renadd for each"
-        )
-    if records is None and (partial is None or split_by is not None):
-        raise InputError(
-            "give the file of records; only --partial, --whole and --focal together can do without"
-        )
-    sources = (records, chosen.pedigree, chosen.genotypes, focal, partial, whole)
-    fitted, sampled = partial is None, partial is None and chosen.method != "ep"
-    optional = [*(_TABLES_OF_FITS if fitted else ()), *(["diagnostics"] if sampled else [])]
-    names = ValidationResult.file_names(optional)
-    folder = None if out is None else output_folder(out, "validate", names, sources, sampled)
+    _refuse_mixed_modes(options)
+    second = None if options.versus is None else second_options(options)
+    is_fitted, chosen = options.partial is None, [options, *filter(None, [second])]
+    optional = ["variances", "predictive", "calibration"] if is_fitted else []
+    optional += ["diagnostics"] if is_fitted and any(each.method != "ep" for each in chosen) else []
+    sources = (options.records, options.focal, options.partial, options.whole)
+    sources += tuple(source for each in chosen for source in each.sources)  # type: ignore[assignment]
+    folder = ValidationResult.folder(options.out, sources, [*optional, "comparison"] if second else optional)
 
-    if records is None:
+    if options.records is None:
         log, summary, born, animals = Log(), None, None, None
-        pedigree, words = load_pedigree(chosen, log), "The focal animals are those listed."
+        pedigree, words = load_pedigree(options, log), "The focal animals are those listed."
         announce(log)
     else:
-        column = None if split_by is None else str(split_by)
-        inputs = load(records, chosen, column, "without SDs" if fitted else None)
-        split, born, words = split_records(inputs, from_, focal)
+        inputs = _load(options, is_fitted)
+        split, born, words = split_records(inputs, options)
         log, summary, pedigree, animals = inputs.log, inputs.summary, inputs.dataset.pedigree, split.focal
     log.notes.append(words)
-    validations: list[Validation] = []
-    tables: dict[str, Any] = {}
-    doubts: list[Objection] = []
-    if partial is not None and whole is not None:
-        external = external_evaluation((partial, whole), keys, focal, animals, pedigree, chosen, log)
-        by_trait, without_variance = {chosen.traits[0].name if chosen.trait else "": [external]}, set()
+    runs: list[Run] = []
+    if options.partial is not None and options.whole is not None:
+        files, keys = (options.partial, options.whole), list(map(Path, options.renadd))
+        external = external_evaluation(files, keys, options.focal, animals, pedigree, options, log)
+        by_trait = {options.traits[0].name if options.trait else "": [external]}
+        found = tables.of_evaluations(by_trait)
+        judged = [Judged(by_trait, found, verdict(found["validation"]))]
     else:
-        validations = evaluate_models(
-            inputs.dataset, inputs.model, split, folder.path / CHECKPOINT if folder else None
-        )
-        by_trait, tables = _by_trait(validations), _tables_of_fits(inputs, split, validations)
-        log.notes.append(_leak_note(validations[0].whole))
-        free = freely_estimated(inputs.dataset, validations[0].whole)
-        doubts, without_variance = (
-            objections(validations[0].whole, free),
-            _without_variance(free or validations[0].whole, by_trait),
-        )
+        models = [(inputs, split, "")]
+        if second:
+            other = _second_inputs(inputs, second)
+            own = same_split(inputs, split, other) if options.folds else split_records(other, second)[0]
+            models.append((other, own._replace(focal=split.focal), VERSUS))
+        runs = [_run(*model, folder.path if folder else None) for model in models]
+        judged = [_judged(run, own) for run, (own, _, _) in zip(runs, models, strict=True)]
+        log.notes.append(tables.leak_note(runs[0].validations[0].whole))
 
-    statistics = _stacked({trait: lr_statistics(own).drop(columns="true") for trait, own in by_trait.items()})
-    first = next(iter(by_trait.values()))[0]
+    names = dict.fromkeys(name for each in judged for name in each.tables)
+    merged: dict[str, Any] = {
+        name: pd.concat([each.tables.get(name) for each in judged], ignore_index=True) for name in names
+    }
+    paragraphs, validations = (
+        [p for each in judged for p in each.verdict],
+        [v for r in runs for v in r.validations],
+    )
+    if second:
+        merged["comparison"] = tables.comparison(*runs)
+        paragraphs = [*comparison_verdict(merged["comparison"]), *paragraphs]
+        log.notes.append(f"The second model, marked{VERSUS}, has: {options.versus}.")
+    first = next(iter(judged[0].by_trait.values()))[0]
     if len(first.focal) == len(first.ids):
         log.warnings.append("All animals are focal, so there is no common base and no bias can be given.")
         announce(log, -1)
+    notes = [*log.notes, *tables.notes_of_fits(validations)]
+    traces = {f"{v.name} {name}": trace for v in validations for name, trace in v.whole.traces.items()}
+    trends = trends_of(judged[0].by_trait, born)
+    report = ValidationReport(merged, paragraphs, words, notes, trends, traces, summary, log)
     result = ValidationResult(
-        validation=statistics,
-        focal=_stacked({trait: pd.concat(map(_focal_table, own)) for trait, own in by_trait.items()}),
-        verdict=verdict(statistics, tables.get("predictive"), doubts, without_variance),
-        checks=log.findings,
-        notes=[*log.notes, *_notes_of_fits(validations)],
-        **tables,
+        **merged, verdict=paragraphs, checks=log.findings, notes=notes, report=report, sources=sources
     )
-    if folder:
-        traces = {f"{v.name} {name}": trace for v in validations for name, trace in v.whole.traces.items()}
-        context: dict[str, Any] = {
-            "born": born,
-            "pedigree": pedigree,
-            "traces": traces,
-            "summary": summary,
-            "log": log,
-        }
-        result.write(
-            folder, validation_page(result.tables, result.verdict, result.notes, words, by_trait, **context)
+    return result.written(folder)
+
+
+def _refuse_mixed_modes(options: ValidateOptions) -> None:
+    by_time, by_folds, is_external = (
+        options.split_by is not None,
+        options.folds is not None,
+        options.partial is not None,
+    )
+    if by_time != (options.from_ is not None) or by_folds == (by_time or options.focal is not None):
+        raise InputError(
+            "say which records to hold out: --split-by COLUMN with --from VALUE, or --focal FILE; "
+            "or else --folds K"
         )
-    return result
+    if options.fold_by is not None and not by_folds:
+        raise InputError("--fold-by needs --folds")
+    if is_external != (options.whole is not None) or len(options.renadd) > (2 if is_external else 0):
+        raise InputError(
+            "another program's EBV need both --partial and --whole, and at most one --renadd for each"
+        )
+    if is_external and (by_folds or options.versus is not None):
+        raise InputError("--folds and --versus fit models, so they cannot judge another program's EBV")
+    if options.records is None and (not is_external or by_time):
+        raise InputError(
+            "give the file of records; only --partial, --whole and --focal together can do without"
+        )
 
 
-def _by_trait(validations: list[Validation]) -> dict[str, list[Evaluation]]:
-    """Each trait's evaluations, and the index's, with the pedigree model's first."""
-    model = validations[0].whole.model
-    names = [*model.trait_names, *([INDEX] if model.index else [])]
-    return {name: [validation.evaluations[k] for validation in validations] for k, name in enumerate(names)}
+def _load(options: ValidateOptions, is_fitted: bool = True) -> Inputs:
+    assert options.records is not None
+    fit = "without SDs" if is_fitted else None
+    return load(options.records, options, options.split_by or options.fold_by, fit)  # type: ignore[arg-type]
 
 
-def _without_variance(free: Fit, by_trait: dict[str, list[Evaluation]]) -> set[str]:
-    """The traits whose genetic variance may be 0, in every model that estimated it."""
-    found = set()
-    for (trait, evaluations), variance in zip(by_trait.items(), free.genetic_variances, strict=True):
-        lower = np.array([variance.lower, *(evaluation.variance_limits[0] for evaluation in evaluations)])
-        if (lower == 0).any() and not (lower > 0).any():
-            found.add(trait)
-    return found
+def _second_inputs(first: Inputs, options: ValidateOptions) -> Inputs:
+    inputs = _load(options)
+    if not set(inputs.model.trait_names) & set(first.model.trait_names) or inputs.model.id != first.model.id:
+        raise InputError("--versus must keep --id and at least one trait, or there is nothing to compare")
+    known = set(first.log.rows)
+    first.log.rows += [row for row in inputs.log.rows if row not in known]
+    first.log.warnings += [text for text in inputs.log.warnings if text not in first.log.warnings]
+    return inputs
 
 
-def _leak_note(whole: Fit) -> str:
-    if whole.variances["lower"].isna().all():
-        return "The variances were given, so no held-out record has touched the partial EBV."
-    return (
-        "Variances were estimated from the whole data and then held for the partial fit, as in "
-        "Bermann et al. (2021). Through them alone, the held-out records touch the partial EBV; "
-        "--variance shuts that path."
-    )
-
-
-def _tables_of_fits(
-    inputs: Inputs, split: Split, validations: list[Validation]
-) -> dict[str, pd.DataFrame | None]:
-    records, (pedigree_model, *_) = inputs.dataset.records, validations
-    predictive, calibration = {}, {}
-    for a, trait in enumerate(inputs.model.trait_names):
-        if records[trait][split.held_out].notna().any():
-            checks = {
-                v.name: held_out_checks(records, split.held_out, a, v, pedigree_model) for v in validations
-            }
-            predictive[trait], calibration[trait] = (
-                _named({n: own[k] for n, own in checks.items()}, "model") for k in range(2)
-            )
-    sampled = {
-        v.name: _named({"partial": v.partial.diagnostics, "whole": v.whole.diagnostics}, "data")
-        for v in validations
-        if v.whole.diagnostics is not None
-    }
-    return {
-        "variances": _named({v.name: v.whole.variances for v in validations}, "model"),
-        "predictive": _stacked(predictive),
-        "calibration": _stacked(calibration),
-        "diagnostics": _named(sampled, "model") if sampled else None,
-    }
-
-
-def _named(tables: Mapping[str, pd.DataFrame | None], column: str) -> pd.DataFrame:
-    """One table, with their names in its first column."""
-    return pd.concat(tables, names=[column]).reset_index(column).reset_index(drop=True)
-
-
-def _stacked(by_trait: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([table.assign(trait=trait) for trait, table in by_trait.items()], ignore_index=True)
-
-
-def _notes_of_fits(validations: list[Validation]) -> list[str]:
-    """Each note once, marked with its models unless all have it."""
-    owners: dict[str, list[str]] = {}
-    for validation in validations:
-        for note in validation.whole.notes:
-            owners.setdefault(note, []).append(validation.name)
-    return [
-        note if len(names) == len(validations) else f"{', '.join(names)}: {note}"
-        for note, names in owners.items()
+def _run(inputs: Inputs, split: Split, suffix: str, folder: Path | None) -> Run:
+    checkpoint = folder and folder / (f"{CHECKPOINT}-versus" if suffix else CHECKPOINT)
+    validations: list[Validation] = [
+        each._replace(evaluations=[replace(e, name=e.name + suffix) for e in each.evaluations])
+        for each in evaluate_models(inputs.dataset, inputs.model, split, checkpoint)
     ]
+    return Run(inputs.dataset.records.set_axis(inputs.lines), split, validations)
 
 
-def _focal_table(evaluation: Evaluation) -> pd.DataFrame:
-    rows = evaluation.focal
-    columns = {"partial": evaluation.partial[rows], "whole": evaluation.whole[rows]}
-    return pd.DataFrame({"id": evaluation.ids[rows], "model": evaluation.name} | columns)
+def _judged(run: Run, inputs: Inputs) -> Judged:
+    by_trait, whole = run.by_trait(), run.validations[0].whole
+    found, free = (
+        tables.of_evaluations(by_trait) | tables.of_fits(run),
+        freely_estimated(inputs.dataset, whole),
+    )
+    without_variance = tables.without_variance(free or whole, by_trait)
+    paragraphs = verdict(found["validation"], found["predictive"], objections(whole, free), without_variance)
+    return Judged(by_trait, found, paragraphs)

@@ -1,75 +1,102 @@
-"""The Python verbs for users' own data: `check`, `fit` and `validate`.
+"""The Python verbs for users' own data: `check`, `fit`, `predict` and `validate`.
 
-Each takes the fields of `Options` as keywords, named as on the command line. A file may be a path or a data
-frame, a list may be a single name, and NAME=VALUE pairs may be a mapping: ``variance={"genetic": 0.2}``.
+Their keywords are named as on the command line. A file may be a path or a data frame, a list may be a single
+name, and NAME=VALUE pairs may be a mapping: ``variance={"genetic": 0.2}``.
 """
-
-import os
-from typing import Any
 
 import pandas as pd
 
+from simlib.commands.own_data.keywords import verb
 from simlib.commands.own_data.load import load
-from simlib.commands.own_data.options import Options
-from simlib.commands.own_data.results import CHECKPOINT, CheckResult, FitResult, output_folder
+from simlib.commands.own_data.predict import predict
+from simlib.commands.own_data.provenance import saved_model
+from simlib.commands.own_data.results import CHECKPOINT, CheckResult, FitResult
 from simlib.commands.own_data.validate import validate
+from simlib.commands.own_data.verb_options import CheckOptions, FitOptions
+from simlib.io.animal_columns import animal_columns
 from simlib.io.blupf90 import BLUPF90_FILES
 from simlib.io.export import write_dataset
 from simlib.io.folder import OutputFolder
-from simlib.io.tables.sheets import Source
-from simlib.report.fit import check_page, fit_page
+from simlib.models.windows import marker_table, window_table
+from simlib.report.fit import CheckReport, FitReport
+from simlib.report.selection_list import selection_list
 
-__all__ = ["check", "fit", "validate"]
-
-Place = str | os.PathLike[str] | None
+__all__ = ["check", "fit", "predict", "validate"]
 
 
-def check(records: Source, *, out: Place = None, export: Place = None, **options: Any) -> CheckResult:
+@verb(CheckOptions)
+def check(options: CheckOptions) -> CheckResult:
     """Read and check the files as `fit` and `validate` do, and fit nothing.
 
-    `out` is a folder for the findings. `export` is a folder for the checked data as BLUPF90 files.
+    Examples
+    --------
+    >>> import simlib
+    >>> flock = simlib.simulate("demo", settings={"breeding.dams": 100, "genome.snps": 500})
+    >>> checked = simlib.check(flock.records, pedigree=flock.pedigree, id="id", trait="y:binary")
+    >>> checked.inputs["input"].tolist()
+    ['records', 'binary trait y', 'pedigree']
     """
-    chosen = Options.of(options)
-    sources = (records, chosen.pedigree, chosen.genotypes)
-    folder = None if out is None else OutputFolder(out, "check", CheckResult.file_names(), sources)
+    sources, export = (options.records, *options.sources), options.export
+    folder = CheckResult.folder(options.out, sources)
     exported = None if export is None else OutputFolder(export, "check --export", BLUPF90_FILES, sources)
-    inputs = load(records, chosen)
+    inputs = load(options.records, options)
     result = CheckResult(
-        inputs=inputs.summary, dataset=inputs.dataset, checks=inputs.log.findings, notes=inputs.log.notes
+        inputs=inputs.summary,
+        dataset=inputs.dataset,
+        checks=inputs.log.findings,
+        notes=inputs.log.notes,
+        report=CheckReport(inputs.summary, inputs.log),
+        sources=sources,
     )
     if exported:
         with exported.replacing() as stage:
             write_dataset(inputs.dataset, stage, "blupf90", inputs.model)
-    if folder:
-        result.write(folder, check_page(inputs.summary, inputs.log))
-    return result
+    return result.written(folder)
 
 
-def fit(records: Source, *, out: Place = None, **options: Any) -> FitResult:
-    """Estimate breeding values, effects and any variances not given; with `out`, write them and a report."""
-    chosen = Options.of(options)
-    sources = (records, chosen.pedigree, chosen.genotypes)
-    optional = {"ep": [], "mcmc": ["diagnostics"], "bayesa": ["diagnostics", "marker_effects"]}[chosen.method]
-    names = FitResult.file_names(optional)
-    folder = None if out is None else output_folder(out, "fit", names, sources, chosen.method != "ep")
-    inputs = load(records, chosen, fit="with SDs")
+@verb(FitOptions)
+def fit(options: FitOptions) -> FitResult:
+    """Estimate breeding values, effects, SNP effects and any variances that are not given.
+
+    Examples
+    --------
+    >>> import simlib
+    >>> flock = simlib.simulate("demo", settings={"breeding.dams": 100, "genome.snps": 500})
+    >>> result = simlib.fit(
+    ...     flock.records, pedigree=flock.pedigree, id="id", trait="y:binary", fixed="generation"
+    ... )
+    >>> result.variances["component"].tolist()
+    ['genetic', 'residual', 'heritability']
+    >>> best = result.breeding_values.nlargest(10, "ebv")
+    """
+    sources, is_sampled = (options.records, *options.sources), options.method != "ep"
+    optional = ["marker_effects", "windows"] if options.genotypes is not None else []
+    folder = FitResult.folder(options.out, sources, [*optional, "diagnostics"] if is_sampled else optional)
+    inputs = load(options.records, options, fit="with SDs")
+    dataset, log = inputs.dataset, inputs.log
+    columns = animal_columns(options.records, options.pedigree, inputs.model, options.show, dataset.records)
 
     from simlib.models.engine import fit_dataset
 
     checkpoint = folder.path / f"{CHECKPOINT}.npz" if folder else None
-    fitted = fit_dataset(
-        inputs.dataset, inputs.model, exact_sd=not chosen.approximate_sd, checkpoint=checkpoint
-    )
+    fitted = fit_dataset(dataset, inputs.model, exact_sd=not options.approximate_sd, checkpoint=checkpoint)
+    model, markers, windows = saved_model(fitted, options), None, None
+    if fitted.markers and dataset.genotypes:
+        markers = marker_table(fitted.markers, model.merits, fitted.marker_errors)
+        windows = window_table(fitted.markers, model.merits, dataset.genotypes)
+    animals = selection_list(fitted, model.pedigree, dataset, columns)
     result = FitResult(
         breeding_values=fitted.breeding_values,
         variances=fitted.variances,
         effects=fitted.effects,
         fit=pd.DataFrame(fitted.statistics.items(), columns=["statistic", "value"]),
         diagnostics=fitted.diagnostics,
-        marker_effects=fitted.markers,
-        checks=inputs.log.findings,
-        notes=[*inputs.log.notes, *fitted.notes],
+        marker_effects=markers,
+        windows=windows,
+        model=model,
+        checks=log.findings,
+        notes=[*log.notes, *fitted.notes],
+        report=FitReport(fitted, dataset.categories, animals, windows, inputs.summary, log),
+        sources=sources,
     )
-    if folder:
-        result.write(folder, fit_page(fitted, inputs.dataset, inputs.model, inputs.summary, inputs.log))
-    return result
+    return result.written(folder)

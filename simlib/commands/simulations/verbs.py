@@ -67,6 +67,13 @@ def simulate(
         Changes by dotted name, such as {"trait.heritability": 0.1, "first_replicate": 3}.
     scenario
         The name of a scenario of the study's sweep. The default is the first.
+
+    Examples
+    --------
+    >>> import simlib
+    >>> flock = simlib.simulate("demo", settings={"breeding.dams": 100, "genome.snps": 500})
+    >>> flock.records.columns.tolist()
+    ['id', 'generation', 'y']
     """
     import pandas as pd
 

@@ -19,6 +19,7 @@ from simlib.inference.mcmc.summary import sampled_variances, with_chains
 from simlib.inference.size import Size
 from simlib.models.design import Design, animals_of
 from simlib.models.fitted import Fit, FocalDraws
+from simlib.models.saved import MarkerEffects
 from simlib.models.spec import GENETIC, MARKER, Model
 from simlib.models.tables import Solution, summarise
 
@@ -55,10 +56,11 @@ def fit_bayesa(
     draws = posterior.kept.reshape(len(posterior.kept), animals if keep else 0, traits) @ weights
     fit = with_chains(_summarise(sampler, posterior, relatives, draws), posterior)
     effect, sd, mcse = (
-        model.breeding_factor * x[-markers.size * traits :].reshape(-1, traits)[markers.place].T.ravel()
+        x[-markers.size * traits :].reshape(-1, traits)[markers.place] @ weights
         for x in (posterior.mean, posterior.sd, posterior.mcse)
     )
-    labels = {"trait": np.repeat(model.trait_names, snps), "snp": np.tile(genotypes.snps, traits)}
+    sd[:, traits:] = mcse[:, traits:] = np.nan  # an index's would need the traits' covariances
+    rest = np.zeros((len(design.pedigree) + 1, len(readout.merits)))
     focal_draws, rng = [], np.random.default_rng([model.seed, 1])
     if focal:
         for k, variance in enumerate(fit.genetic_variances):
@@ -72,7 +74,8 @@ def fit_bayesa(
         notes=[*notes, *sampler.priors.notes, *fit.notes],
         statistics={"records": len(design.y), "route": "Gibbs sampling"},
         focal=focal_draws,
-        markers=pd.DataFrame(labels | {"effect": effect, "sd": sd, "mcse": mcse}),
+        markers=MarkerEffects(genotypes.snp_table(), genotypes.snps_read, effect, sd, rest),
+        marker_errors=mcse,
     )
 
 

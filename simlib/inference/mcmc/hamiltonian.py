@@ -7,6 +7,7 @@ import numpy as np
 
 from simlib.inference.ep import Approximation
 from simlib.inference.focal import Focal
+from simlib.inference.marker_effects import back_solved
 from simlib.inference.mcmc.chains import Draw, Posterior, State, run_chains
 from simlib.inference.mcmc.summary import sampled_variances, with_chains
 from simlib.inference.mcmc.whitened import Point, WhitenedPosterior
@@ -173,6 +174,7 @@ def sample(
         relationships = genomic.diagonal if sd else relationships
     values = found.values._replace(covariances=covariances, edges=edges)
     solution = Solution(values, chains.mean, chains.sd**2, relationships, intervals, threshold_sd)
+    markers = back_solved(genomic, readout, found.posterior.exact(), chains.mean) if genomic and sd else None
     fit = summarise(design, parameters, readout, solution)
     if genomic and not sd:
         fit.breeding_values["reliability"] = np.nan
@@ -184,7 +186,8 @@ def sample(
         )
     draws = _focal_draws(chains, readout) if focal else []
     return with_chains(
-        replace(fit, focal=draws, notes=notes, statistics={"divergences": divergences}), chains
+        replace(fit, focal=draws, notes=notes, markers=markers, statistics={"divergences": divergences}),
+        chains,
     )
 
 

@@ -8,6 +8,7 @@ from simlib.inference.mcmc.chains import Posterior
 from simlib.models.fitted import Fit, Interval
 from simlib.models.quantities import Quantity
 
+_GEWEKE = 3.5  # a standard normal passes this once in 2,000 times
 _LAST_DRAWS = 0.015  # an HPD interval that leaves no more than this share beyond it may end at a bound
 
 
@@ -40,4 +41,10 @@ def sampled_variances(
 def with_chains(fit: Fit, posterior: Posterior) -> Fit:
     """The fit with the chains' diagnostics, traces and note."""
     traces = {name: trace for name, trace in posterior.traces.items() if np.ptp(trace) > 0}
-    return replace(fit, notes=[*fit.notes, posterior.note], diagnostics=posterior.diagnostics, traces=traces)
+    scores, notes = posterior.diagnostics.set_index("parameter")["geweke"].abs(), list(fit.notes)
+    if scores.max() > _GEWEKE:
+        notes.append(
+            f"A chain's start and end differ in {scores.idxmax()} (Geweke's score {scores.max():.1f}). "
+            "Among many short chains that happens by chance, and R-hat passes. A longer --burn-in would tell."
+        )
+    return replace(fit, notes=[*notes, posterior.note], diagnostics=posterior.diagnostics, traces=traces)
