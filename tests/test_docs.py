@@ -20,7 +20,7 @@ from tests.study.test_dairy import SMALL as SMALL_DAIRY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-VERBS = ("run", "init", "simulate", "fit", "validate", "check")
+VERBS = ("run", "init", "simulate", "fit", "predict", "validate", "check")
 SMALL_BROILERS = {"genome.snps": 400, "genome.qtl": 100, "breeding.dams": 300, "replicates": 1}
 SHRUNK = {"demo": SMALL_BROILERS, "mine.yaml": SMALL_BROILERS, "mine.prm": {"replicates": 1}}
 

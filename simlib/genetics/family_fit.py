@@ -13,9 +13,9 @@ from simlib.genetics.pedigree import Pedigree
 _PSEUDO_SNPS = 128  # dropped through the pedigree, they give A22's averages to about a tenth
 _FEWEST_SIBS = 2
 _STRANGERS = 256  # animals from outside a family, whose resemblance to it shows what chance can do
-_SHORTFALL = (
-    4.5  # SD by which a misfit's resemblance lies below the expected; a few in a million do by chance
-)
+# SD by which a misfit's resemblance lies below the expected. On a short genome, up to 1 in 200 true sibs pass
+# the first by chance. So it holds only in a file where more do, and the second holds otherwise.
+_SHORTFALL, _LONE_SHORTFALL, _BEYOND_CHANCE = 4.5, 6.5, 0.01
 _FAMILIES_AT_A_TIME = 1024
 
 
@@ -51,16 +51,20 @@ class FamilyFit(NamedTuple):
             else np.nan
         )
 
-    def misfits(self) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def shortfall(self) -> float:
+        """The limit that suits this file."""
+        testable, misfit = self.misfits(_SHORTFALL)
+        return _SHORTFALL if misfit.sum() > _BEYOND_CHANCE * testable.sum() + 2 else _LONE_SHORTFALL
+
+    def misfits(self, shortfall: float) -> tuple[np.ndarray, np.ndarray]:
         """Animals by sides: whether an animal could be told from a stranger, and whether it looks like one.
 
         Mislabelled sibs dilute a family, so the expectation is scaled by the overall share.
         """
         expected = self.expected * min(self.share, 1)
         testable = expected > _SHORTFALL * self.noise
-        return testable, testable & (
-            self.found < np.minimum(expected - _SHORTFALL * self.noise, expected / 2)
-        )
+        return testable, testable & (self.found < np.minimum(expected - shortfall * self.noise, expected / 2))
 
 
 def family_fit(z: np.ndarray, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit:

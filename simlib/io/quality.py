@@ -146,12 +146,14 @@ def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, frequenci
         fit = family_fit(z, pedigree, rows[animals])
         if first and fit.share < LEAST_RESEMBLANCE and fit.share + 6 * fit.share_error < 1:
             raise _fits_nobody(f"sibs are {max(fit.share, 0):.0%} as alike as the pedigree expects")
-        testable, misfit = fit.misfits()
+        if first:
+            shortfall = fit.shortfall
+        testable, misfit = fit.misfits(shortfall)
         strangers = misfit.any(axis=1) & (misfit == testable).all(axis=1)
         with np.errstate(invalid="ignore"):
             shares = np.nansum(fit.found * testable, axis=1) / np.nansum(fit.expected * testable, axis=1)
         details = (f"{share:.0%} of the expected relationship" for share in shares[strangers])
-        sieve.report("animal", animals[strangers], "dropped", "not fitting its sibs", details)
+        sieve.report("animal", animals[strangers], "dropped", "not fitting the sibs", details)
         if not (first and strangers.any()):
             break
     for side, name in enumerate(("paternal", "maternal")):
@@ -160,7 +162,7 @@ def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, frequenci
             f"{share:.0%} of the expected relationship"
             for share in fit.found[own, side] / fit.expected[own, side]
         )
-        sieve.report("animal", animals[own], "kept", f"not fitting its {name} sibs", details)
+        sieve.report("animal", animals[own], "kept", f"not fitting the {name} sibs", details)
 
 
 def _fits_nobody(evidence: str) -> InputError:

@@ -47,6 +47,7 @@ def partial_against_whole(focal: pd.DataFrame) -> Figure:
             span = np.array([partial.min(), partial.max()])
             label = f"slope {slope:.2f}, r = {np.corrcoef(partial, whole)[0, 1]:.2f}"
             ax.plot(span, whole.mean() + slope * (span - partial.mean()), color="black", lw=1.2, label=label)
+        ax.xaxis.set_major_locator(MaxNLocator(5))
         ax.set(title=plain(model), xlabel="EBV from partial data", ylabel="EBV from whole data")
         ax.legend(frameon=False, fontsize=9, loc="upper left")
     return figure

@@ -54,7 +54,8 @@ def selection_list(fit: Fit, pedigree: Pedigree, dataset: Dataset, own: pd.DataF
     if pedigree.relates_animals:
         names, third = np.append(pedigree.ids, ""), "Dam's sire" if pedigree.maternal_grandsires else "Dam"
         columns += [("Sire", names[pedigree.sire.clip(-1)]), (third, names[pedigree.dam.clip(-1)])]
-        columns += [("Inbreeding", pedigree.inbreeding), ("Pedigree generation", pedigree.generations)]
+        columns.append(("Inbreeding", pedigree.inbreeding))
+        columns += [("Generation", pedigree.generations)] if own.empty else []
     if dataset.genotypes is not None:
         columns.append(("Genotyped", np.where(ids.isin(dataset.genotypes.ids), "yes", "no")))
     animals = np.arange(len(pedigree.gamma), len(pedigree))

@@ -1,7 +1,7 @@
 """The report of `validate`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ PLAIN_NAMES = {
     "auc": "AUC",
     "log_score": "Log score",
 }
+_PERCENT = ("accuracy_gain", "gain_from_phenotypes", "gain_from_genotypes", "gain_from_genotypes_adjusted")
 MEANINGS = {
     "bias": "Mean partial less mean whole EBV. Ideal 0; above it, young animals are overrated.",
     "dispersion": "Slope of whole on partial EBV. Ideal 1; below it, the EBV are too spread out.",
@@ -32,8 +33,8 @@ MEANINGS = {
     "accuracy_as_published": "The same, by the formula as Bermann et al. print it.",
     "accuracy_base_variance": "The same, from the base variance, with no allowance for selection.",
     "accuracy_ratio": "Accuracy of the partial EBV over that of the whole EBV.",
-    "gain_from_phenotypes": "Accuracy added by the held-out records, as a fraction.",
-    "accuracy_gain": "Accuracy added by genotypes to the partial EBV; 0.5 is half as much again.",
+    "gain_from_phenotypes": "Accuracy added by the held-out records.",
+    "accuracy_gain": "Accuracy added by genotypes to the partial EBV.",
     "gain_from_genotypes": "The same by the paper's 1 / r - 1, which counts any disagreement as gain.",
     "gain_from_genotypes_adjusted": "The same, allowing for the two models' different variances.",
     "genetic_variance": "In the base population.",
@@ -129,8 +130,9 @@ def _side_by_side(statistics: pd.DataFrame) -> pd.DataFrame:
     """One column for each model, with no-break spaces so that an interval stays on its line."""
     rows: dict[str, dict[str, str]] = {}
     for row in statistics.dropna(subset="estimate").itertuples():
-        interval = f" ({number(row.lower)}\xa0to\xa0{number(row.upper)})" if np.isfinite(row.lower) else ""
-        rows.setdefault(row.statistic, {})[row.model] = number(row.estimate) + interval
+        form: Any = "{:+.0%}".format if row.statistic in _PERCENT else number
+        interval = f" ({form(row.lower)}\xa0to\xa0{form(row.upper)})" if np.isfinite(row.lower) else ""
+        rows.setdefault(row.statistic, {})[row.model] = form(row.estimate) + interval
     rows = {name: rows[name] for name in (*MEANINGS, *rows) if name in rows}
     table = pd.DataFrame(list(rows.values()), columns=statistics["model"].unique())
     table.insert(0, "statistic", list(rows))

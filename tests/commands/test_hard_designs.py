@@ -161,6 +161,13 @@ def shuffled(share):
     return GENOTYPES.assign(id=ids)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_right_genotypes_on_a_short_genome_all_pass(seed):
+    flock = simlib.simulate("demo", settings={"seed": seed})
+    options = FLOCK | {"pedigree": flock.pedigree, "genotypes": flock.genotypes, "trait": "y:binary"}
+    assert simlib.check(flock.records, **options).checks.query("kind == 'animal'").empty
+
+
 def test_genotypes_that_fit_nobody_are_refused():
     young = shuffled(1).merge(RECORDS.query("generation == 3")[["id"]])  # no parent shows a conflict
     with pytest.raises(InputError, match="pedigree"):

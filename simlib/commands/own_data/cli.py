@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,7 @@ def check(options: Annotated[CheckOptions, FLAT]) -> None:
 def _run(verb: str, options: Any) -> str:
     if options.out is None and verb != "check":
         raise InputError(f"{verb} needs --out, the folder for its results")
+    once = cache(lambda text: print(f"warning: {text}", file=sys.stderr))
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: once(str(message))
         return getattr(simlib, verb)(**vars(options)).summary()
