@@ -1,4 +1,4 @@
-"""Time of `predict` for 10,000 new birds at 42,000 SNP, and its agreement with a refit that has their genotypes.
+"""Time of `predict` for 10,000 new birds at 42,000 SNP, and its agreement with a refit that has them.
 
 The fit has the two generations before them genotyped. The time is of the command, start-up included.
 """
@@ -39,7 +39,5 @@ if __name__ == "__main__":
     theirs = refit.breeding_values.set_index("id")["ebv"][ours.index]
     shift, ratio = (ours.mean() - theirs.mean()) / theirs.std(), ours.std() / theirs.std()
     print(f"{len(ours):,} birds at {len(flock.genotypes.snps):,} SNP: {seconds:.1f} s")
-    print(
-        f"Against the refit: correlation {ours.corr(theirs):.4f}, mean {shift:+.3f} SD, ratio of SDs {ratio:.3f}"
-    )
+    print(f"With the refit: r {ours.corr(theirs):.4f}, mean {shift:+.3f} SD, SD ratio {ratio:.3f}")
     assert seconds < 5 and ours.corr(theirs) > 0.99 and np.abs([shift, ratio - 1]).max() < 0.05

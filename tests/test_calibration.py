@@ -10,8 +10,9 @@ import pytest
 from benchmarks.calibration import PARTS
 
 
-def replicates(part, cell, count):
-    return pd.DataFrame(PARTS[part].replicate(PARTS[part].cells[cell], k) for k in range(1, count + 1))
+def replicates(part, cell, count, **changes):
+    design = PARTS[part].cells[cell]._replace(**changes)
+    return pd.DataFrame(PARTS[part].replicate(design, k) for k in range(1, count + 1))
 
 
 def near(values, truth, share):
@@ -35,12 +36,12 @@ def test_single_step_under_selection(cell):
     ],
 )
 def test_small_groups(part, cell, h2):
-    rows = replicates(part, cell, 4)
+    rows = replicates(part, cell, 4, records=5000)
     assert near(rows["h2"], h2, 0.25) and near(rows["probability"], 1, 0.05)
 
 
 def test_pooled_groups_leave_the_genetic_trend():
-    rows = replicates("group-trend", "animal, environment -0.2", 4)
+    rows = replicates("group-trend", "animal, environment -0.2", 4, records=5000)
     assert near(rows["trend"], rows["true trend"], 0.2)
 
 

@@ -16,6 +16,7 @@ _STRANGERS = 256  # animals from outside a family, whose resemblance to it shows
 # SD by which a misfit's resemblance lies below the expected. On a short genome, up to 1 in 200 true sibs pass
 # the first by chance. So it holds only in a file where more do, and the second holds otherwise.
 _SHORTFALL, _LONE_SHORTFALL, _BEYOND_CHANCE = 4.5, 6.5, 0.01
+_STRANGE = 2.5  # SD; an animal that is more like the family than this is no stranger to it
 _FAMILIES_AT_A_TIME = 1024
 
 
@@ -64,7 +65,8 @@ class FamilyFit(NamedTuple):
         """
         expected = self.expected * min(self.share, 1)
         testable = expected > _SHORTFALL * self.noise
-        return testable, testable & (self.found < np.minimum(expected - shortfall * self.noise, expected / 2))
+        limit = np.minimum(expected - shortfall * self.noise, np.minimum(expected / 2, _STRANGE * self.noise))
+        return testable, testable & (self.found < limit)
 
 
 def family_fit(z: np.ndarray, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit:

@@ -73,6 +73,16 @@ class LogTerms:
         """No term is added once the sum has been used."""
         return np.array([weight for weight, _ in self.scalars]), np.array([form for _, form in self.scalars])
 
+    def gradients(self, free: np.ndarray) -> np.ndarray:
+        """For a batch, within the domain."""
+        x, (weights, forms) = with_one(free), self._stacked_scalars
+        total = (weights / (x @ forms.T)) @ forms if len(weights) else np.zeros(x.shape)
+        for weight, forms, squares in self.matrices:
+            flat = forms.reshape(-1, x.shape[-1])
+            inverse = np.linalg.inv((x @ flat.T).reshape(-1, *squares.shape))
+            total += (weight * inverse + inverse @ squares @ inverse / 2).reshape(len(x), -1) @ flat
+        return total[:, :-1]
+
     def derivatives(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and minus the second derivatives."""
         x = with_one(free)

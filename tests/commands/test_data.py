@@ -136,7 +136,7 @@ def test_users_text_stays_text(herd, tmp_path):
         out=tmp_path,
     )
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "&lt;b&gt;x" in page
+    assert r"\u003cb\u003ex" in page
     assert "<b>" not in page
     assert "<i>" not in page
     assert "\n'=1+1," in (tmp_path / "breeding_values.csv").read_text()
@@ -147,7 +147,7 @@ def test_refusals_exit_with_2_and_leave_results_whole(tmp_path, capsys, monkeypa
     good = ["validate", *write_herd(tmp_path), "--trait", "sick:binary", "--out", "o"]
     late = ["--split-by", "year", "--from", "2021"]
     assert main([*good, *late]) == 0
-    earlier = {path.name: path.read_bytes() for path in (tmp_path / "o").iterdir()}
+    earlier = {path.name: path.read_bytes() for path in (tmp_path / "o").rglob("*.*")}
     assert {"validation.csv", "focal.csv", "predictive.csv", "report.html"} <= set(earlier)
     (tmp_path / "strangers.txt").write_text("x 0120\ny 1110\n")
     (tmp_path / "founders.txt").write_text("a1\na2\na3\n")
@@ -170,7 +170,7 @@ def test_refusals_exit_with_2_and_leave_results_whole(tmp_path, capsys, monkeypa
     ):
         assert main([*good, *arguments]) == 2
         assert message in capsys.readouterr().err
-        assert {path.name: path.read_bytes() for path in (tmp_path / "o").iterdir()} == earlier
+        assert {path.name: path.read_bytes() for path in (tmp_path / "o").rglob("*.*")} == earlier
 
 
 def test_a_samplers_files_do_not_outlive_it(herd, tmp_path):
@@ -179,7 +179,7 @@ def test_a_samplers_files_do_not_outlive_it(herd, tmp_path):
     result = simlib.fit(records, **options, method="bayesa", effective_size=50)
     assert len(pd.read_csv(tmp_path / "marker_effects.csv")) == len(result.marker_effects) > 250
     assert "rhat" in pd.read_csv(tmp_path / "diagnostics.csv")
-    simlib.fit(records, **options, variance={"genetic": 1, "residual": 1})
+    simlib.fit(records, **options | {"genotypes": None}, variance={"genetic": 1, "residual": 1})
     assert not {"marker_effects.csv", "diagnostics.csv"} & {path.name for path in tmp_path.iterdir()}
 
 

@@ -10,7 +10,7 @@ SMALL = ["--set", "genome.snps=200", "--set", "genome.qtl=50", "--set", "breedin
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if not path.name.startswith(".")}
+    return {path.name: path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
 @pytest.fixture

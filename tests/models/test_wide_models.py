@@ -127,6 +127,7 @@ def test_sampling_agrees_with_ep_at_given_variances(name):
     given = {
         "terms by trait": {"genetic": [0.6, 0.25, 0.5], "residual": [1, -0.3, 1]},
         "maternal": {"genetic": [0.6, -0.2, 0.4], "dam": 0.1, "residual": 1},
+        "groups": {"genetic": 0.5, "unknown_parent_group": 0.3},
         "regression": {"genetic": [1, 0.1, 0.2], "residual": 1},
     }.get(name, {"genetic": 0.5})
     options = BASE | GENOMIC | MODELS[name] | {"variance": given}

@@ -6,7 +6,7 @@ from scipy import stats
 from simlib.report import sweep_figures
 from simlib.report.study_tables import paper_tables
 from simlib.report.sweep_tables import differs, summarise
-from simlib.runner.products import sheets
+from simlib.runner.products import figure_groups
 from simlib.runner.scenarios import load_study
 
 NAMES = ["bias", "accuracy", "accuracy_ratio", "dispersion", "gain_from_phenotypes", "genetic_variance"]
@@ -78,16 +78,16 @@ def test_each_cell_of_a_map_shows_its_own_scenario():
 
 
 def test_every_scenario_is_on_one_sheet():
-    named, grid, half_die = sheets(load_study("sweep"))
+    named, grid, half_die = figure_groups(load_study("sweep"))
     assert [*named.points, *grid.points, *half_die.points] == [
         scenario.name for scenario in load_study("sweep").scenarios
     ]
     assert grid.axes == ("trait.heritability", "trait.incidence") and len(grid.points) == 15
     assert half_die.axes == ("trait.heritability",) and len(half_die.points) == 5
     axes = {"seed": [1], "trait.heritability": [0.1, 0.2], "fit.tune": [True, False], "fit.maf": [0, 0.1]}
-    cut = sheets(load_study({"sweep": axes}))
+    cut = figure_groups(load_study({"sweep": axes}))
     assert [(len(sheet.points), "at fit.maf = 0.1" in sheet.title) for sheet in cut] == [
         (4, False),
         (4, True),
     ]
-    assert sheets(load_study("demo")) == []
+    assert figure_groups(load_study("demo")) == []

@@ -24,7 +24,7 @@ CALL = "from simlib.outer import scaled; print(repr(scaled({})), sum(scaled.stat
 @pytest.fixture
 def package(tmp_path):
     (folder := tmp_path / "simlib").mkdir()
-    for name in ("__init__", "jit", "sources", "store", "errors"):
+    for name in ("__init__", "jit", "code_fingerprint", "store", "errors"):
         shutil.copy(PACKAGE / f"{name}.py", folder)
     (folder / "outer.py").write_text(KERNEL)
     (folder / "inner.py").write_text(INNER.format(2))

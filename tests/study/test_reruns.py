@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from simlib import sources
+from simlib import code_fingerprint
 from simlib.cli import main
 from simlib.errors import InputError
 from simlib.numerics import memory
@@ -73,18 +73,21 @@ def test_every_setting_of_the_design_belongs_to_a_stage():
 
 
 def test_an_edit_reruns_the_stages_that_reach_it(tmp_path):
-    shutil.copytree(sources.PACKAGE, tmp_path / "simlib", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        code_fingerprint.PACKAGE, tmp_path / "simlib", ignore=shutil.ignore_patterns("__pycache__")
+    )
     script = """
 import json, sys
-from simlib import sources
+from simlib import code_fingerprint
 from simlib.runner import stages
 def versions():
-    for cached in (sources._module, sources._definition, stages.code_version, stages._report_version):
+    own = code_fingerprint._module, code_fingerprint._definition
+    for cached in (*own, stages.code_version, stages._report_version):
         cached.cache_clear()
     return [*(stages.code_version(stage, "simulated") for stage in stages.STAGES), stages._report_version()]
 before = versions()
 for name, line in json.loads(sys.argv[1]):
-    text = (path := sources.PACKAGE / name).read_text()
+    text = (path := code_fingerprint.PACKAGE / name).read_text()
     path.write_text(text + line)
     print("".join("-x"[a != b] for a, b in zip(before, versions())))
     path.write_text(text)
@@ -124,7 +127,7 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
         finally:
             sys.setprofile(None)
         roots = [("simlib.runner.steps", job[0]), ("simlib.runner.settings", "parse")]
-        outside = {name for name in called - sources.reach(*roots) if not name[1].startswith("<")}
+        outside = {name for name in called - code_fingerprint.reach(*roots) if not name[1].startswith("<")}
         assert len(called) > 10
         assert {
             name for name in outside if name[0] not in ("simlib.runner.stages", "simlib.runner.plan")

@@ -96,14 +96,11 @@ class WhitenedPosterior:
         self._site_precision = observations.precision.multiply(real).tocsr()
         self._site_pull = (observations.root @ observations.whitened)[:, None] * real
 
-    def values(self, free: np.ndarray) -> Values:
-        """One for each chain."""
-        return self.parameters.values(self.scale.natural(free.T)[0])
-
     def at(self, z: np.ndarray, free: np.ndarray, value: bool = True) -> Point:
         """The density. Without `value`, only the gradients are right."""
         design, equations, chains, moving = self.design, self.equations, z.shape[1], len(free) > 0
-        (z, nodes), values = np.split(z, [design.size]), self.values(free)
+        (z, nodes), (natural, log_jacobian) = np.split(z, [design.size]), self.scale.natural(free.T)
+        values = self.parameters.values(natural)
         x, total = z, np.zeros(chains)
         if moving:
             g = _REACH * np.tanh((free - self.centre[:, None]) / _REACH)
@@ -112,7 +109,8 @@ class WhitenedPosterior:
             _place(z.ravel(), s.ravel(), x.ravel())
             if value:
                 total = (
-                    self._derived(free.T)[:, -1]
+                    self._prior.value(natural)
+                    + log_jacobian
                     + _log_stretches(s)
                     + (column_dots(z, z) - column_dots(x, x)) / 2
                 )
@@ -146,7 +144,7 @@ class WhitenedPosterior:
                 np.einsum("iac,ibc->abc", t.by_level(theta_slope), t.by_level(xi)).reshape(-1, chains)
                 for t in design.terms
             ),
-            self.parameters.score(density.values).T,
+            (self.parameters.score(density.values) + self._prior.gradients(natural)).T,
             np.ones(chains),
         ]
         free_slope = np.einsum("kcj,jc->kc", _derivative(self._derived, free.T), np.vstack(slopes))
@@ -159,16 +157,14 @@ class WhitenedPosterior:
         }
 
     def _derived(self, free: np.ndarray) -> np.ndarray:
-        """All that depends on the parameters alone, side by side: the scales, themselves, and their prior."""
+        """All that depends on the parameters alone, side by side: the scales, themselves, the Jacobian."""
         natural, log_jacobian = self.scale.natural(free)
         # A difference may step over a bound that held entries set. Its NaN then rejects the trajectory.
         inside = np.where(np.isnan(log_jacobian)[..., None], self.parameters.start, natural)
         scales = [
             m.reshape(*free.shape[:-1], -1) for m in self._scales(self.parameters.values(inside)).values()
         ]
-        return np.concatenate(
-            [*scales, natural, (self._prior.value(inside) + log_jacobian)[..., None]], axis=-1
-        )
+        return np.concatenate([*scales, natural, log_jacobian[..., None]], axis=-1)
 
 
 def _stacked(effects: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -220,7 +220,9 @@ def _breed(
     genotypes = {}
     for name, parts in typed.items():
         found = Panel(*map(np.concatenate, zip(*parts, strict=True))).genotypes(genome)
-        genotypes[name] = replace(found, snps=found.snps[panels[name]])
+        genotypes[name] = replace(
+            found, snps=found.snps[panels[name]], snp_map=found.places.iloc[panels[name]]
+        )
     return pd.concat(cohorts, ignore_index=True), genotypes
 
 
