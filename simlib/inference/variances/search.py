@@ -18,6 +18,7 @@ _REACH = 0.4  # the longest step, in shares of a variance or in its log
 _FAR = 3.0  # SD; after a longer step, the information is taken afresh
 _LEAP = 1.5  # SD; a longer step stops short of a bound, and if it falls, tells nothing of the curvature here
 _SHORT = 0.3  # SD; where solves are rough, the change in slope over a shorter step is mostly noise
+_NOISE = 0.12  # SD; conjugate gradients leave this much in a slope, and the probes about three times more
 _SOLVE_SHARE = 0.02  # of the distance that is left, to which EP converges at a step
 _BARRIER_WORTH = 1e-5  # log likelihood that a step may give up to the bounds' barrier
 _SECANT = 1.0, 4.0  # SD; a point that the search passed at such a distance can serve as a neighbour
@@ -108,13 +109,13 @@ def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, 
     A step that falls is taken back, and the next is held to half its length. So where probes and rough
     solves put noise into the slopes, the steps close in on the top instead of circling it.
     """
-    surface, reach = objective.surface, _REACH
+    surface, reach, learnt = objective.surface, _REACH, point
     finest, is_rough = min(tolerance, Precision.of(surface.solver).tolerance), not surface.solver.is_exact
     with Progress() as progress:
         for count in range(1, _MAX_STEPS + 1):
             target, gain = objective.best(point)
             distance = np.sqrt(2 * gain)
-            if distance < 2 * tolerance:
+            if distance < max(2 * tolerance, 0 if surface.solver.holds_genotypes else _NOISE):
                 return point, target
             progress.show(f"Variances: step {count}, about {distance:.2g} standard errors to go")
             target = _within_reach(objective, point, target, gain, reach)
@@ -125,13 +126,12 @@ def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, 
             new = surface.at(target, float(np.clip(_SOLVE_SHARE * distance, finest, ROUGH)), point)
 
             step, length = new.place - point.place, _distance(point, new.place)
-            is_noisy, information, fall = (
-                is_rough and length < _SHORT,
-                point.information,
-                point.slope - new.slope,
-            )
-            if not is_noisy or fall @ step < length**2 / 3:  # a step that was much too timid is no noise
-                information = _bfgs(information, step, fall)
+            is_noisy, information = is_rough and length < _SHORT, point.information
+            # Short steps teach nothing of the curvature until they add up to a longer one.
+            origin = learnt if is_noisy else point
+            if not is_noisy or _distance(new, origin.place) >= _SHORT:
+                information = _bfgs(information, new.place - origin.place, origin.slope - new.slope)
+                learnt = new
             # Over a short step, the mean slope gives the rise more precisely than two values do.
             rise = new.value - point.value if length > 1 else (point.slope + new.slope) @ step / 2
             rise += objective.beside(new.free) - objective.beside(point.free)
