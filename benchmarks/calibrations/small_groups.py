@@ -151,7 +151,7 @@ HERITABILITY = Part(
     },
     one,
     judge_heritability,
-    16,
+    12,
 )
 HERDS = Part(
     {

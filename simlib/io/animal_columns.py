@@ -8,9 +8,11 @@ import pandas as pd
 
 from simlib.errors import InputError
 from simlib.io.log import Log
+from simlib.io.pedigree import named_layout
+from simlib.io.records import named_header
 from simlib.io.tables import values
-from simlib.io.tables.columns import find_column, headings, is_animal_column, loose, read_columns
-from simlib.io.tables.sheets import Sheet, Source, open_sheet
+from simlib.io.tables.columns import loose, read_columns
+from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
 from simlib.models.spec import Model
 
 # Other columns may hold what is not meant for a report, so they are shown only if they are named.
@@ -26,9 +28,15 @@ def animal_columns(
     """
     own = [name for name in (*model.fixed, *model.random) if name in read and name != model.id]
     parts = [] if model.sire_model else [read.drop_duplicates(model.id).set_index(model.id)[own].astype(str)]
-    for source in ([] if pedigree is None else [pedigree]) + ([] if model.sire_model else [records]):
-        # What the records have already given need not be read from them again.
-        parts.append(_columns_of(source, model.id, named, own if source is records else ()))
+    if pedigree is not None:
+        sheet = open_sheet(pedigree, "pedigree", lambda sheet: named_layout(sheet, model.id) is not None)
+        if layout := named_layout(sheet, model.id):
+            parts.append(_columns_of(sheet, layout[0], layout[2]["animal"], named))
+    if not model.sire_model:
+        names = [model.id, *model.trait_names]
+        sheet = open_sheet(records, "records", lambda sheet: named_header(sheet, [*names, *own]) is not None)
+        if header := named_header(sheet, names):
+            parts.append(_columns_of(sheet, header[0], header[1][model.id], named, own))
     found: dict[str, pd.Series] = {}
     spelt: dict[str, str] = {}
     for name, column in (item for part in parts for item in part.items()):
@@ -41,26 +49,11 @@ def animal_columns(
     return pd.DataFrame(found)
 
 
-def _columns_of(source: Source, id: str, named: Sequence[str], known: Iterable[str]) -> pd.DataFrame:
-    def header(sheet: Sheet) -> tuple[tuple[int, list[str]], int] | None:
-        for row in (row for row in headings(sheet) if len(row[1]) == sheet.width):
-            animal = find_column(sheet, row[1], id) if not id.isdecimal() else None
-            animal = (
-                next((k for k, c in enumerate(row[1]) if is_animal_column(c)), None)
-                if animal is None
-                else animal
-            )
-            if animal is not None:
-                return row, animal
-        return None
-
-    try:
-        sheet = open_sheet(source, "records", lambda sheet: header(sheet) is not None)
-    except InputError:  # a workbook in which several sheets have animals
-        return pd.DataFrame()
-    if (found := header(sheet)) is None:
-        return pd.DataFrame()
-    (top, animal), wanted, known = found, set(map(loose, named)), set(map(loose, known))
+def _columns_of(
+    sheet: Sheet, top: Row, animal: int, named: Sequence[str], known: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Those that are `known` need not be read again."""
+    wanted, known = set(map(loose, named)), set(map(loose, known))
     chosen = {
         cell: k
         for k, cell in enumerate(top[1])

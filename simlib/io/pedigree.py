@@ -45,8 +45,8 @@ def read_pedigree(
     `possible_groups` are such codes that the file need not use.
     RENUMF90's renaddNN.ped is read with its original identifiers, unless the records are `renumbered` too.
     """
-    sheet = open_sheet(source, "pedigree", lambda sheet: _named_layout(sheet, id) is not None)
-    top, has_header, positions = _named_layout(sheet, id) or _plain_layout(sheet)
+    sheet = open_sheet(source, "pedigree", lambda sheet: named_layout(sheet, id) is not None)
+    top, has_header, positions = named_layout(sheet, id) or _plain_layout(sheet)
     if "mgs" in positions:
         positions["dam"], maternal_grandsires = positions.pop("mgs"), True
     renadd = not has_header and len(top[1]) == 10 and Path(sheet.name).name.lower().startswith("renadd")
@@ -95,7 +95,7 @@ def refuse_misspelt(strangers: np.ndarray, known: np.ndarray, where: str, log: L
         log.warnings.append(f"{where}: {listed} are taken as different animals.")
 
 
-def _named_layout(sheet: Sheet, id: str) -> tuple[Row, bool, dict[str, int]] | None:
+def named_layout(sheet: Sheet, id: str) -> tuple[Row, bool, dict[str, int]] | None:
     for number, cells in headings(sheet):
         if len(cells) == sheet.width and "0" in cells[1:3]:
             break  # a founder: below here, Sire and Dam are animals

@@ -43,7 +43,7 @@ def read_records(
     """Columns are found by name, or by number from 1, and keep the names that the model gives them."""
     traits = [trait.name for trait in model.traits]
     plain = [model.id, *traits, *(name for _, name in model.effects if ":" not in name and name != DAM)]
-    sheet = open_sheet(source, "records", lambda sheet: _header(sheet, plain) is not None)
+    sheet = open_sheet(source, "records", lambda sheet: named_header(sheet, plain) is not None)
     classes, measured, dams = _columns_of(model, sheet)
     if extra in FAMILIES and not any(
         find_column(sheet, row[1], extra) is not None for row in headings(sheet)
@@ -175,7 +175,7 @@ def _columns_of(model: Model, sheet: Sheet) -> tuple[dict[str, set[str]], dict[s
     return classes, measured, [name for name in dict.fromkeys(dams) if name not in classes]
 
 
-def _header(sheet: Sheet, names: list[str]) -> tuple[Row, dict[str, int]] | None:
+def named_header(sheet: Sheet, names: list[str]) -> tuple[Row, dict[str, int]] | None:
     """The first row that holds every name. A name that is a number and no heading counts columns."""
     if all(map(_is_position, names)):
         return None
@@ -190,7 +190,7 @@ def _header(sheet: Sheet, names: list[str]) -> tuple[Row, dict[str, int]] | None
 
 
 def _layout(sheet: Sheet, names: list[str], traits: list[str]) -> tuple[Row, bool, dict[str, int]]:
-    if header := _header(sheet, names):
+    if header := named_header(sheet, names):
         return header[0], True, header[1]
     if all(map(_is_position, names)):
         top, positions = first_row(sheet), {name: int(name) - 1 for name in names}
