@@ -21,14 +21,15 @@ def back_solved(
     weights = np.array([merit.weights for merit in readout.merits]).T
     deviations = readout.by_merit(mean, readout.deviations).T
     sd = np.full((genomic.g.genotypes.shape[1], len(readout.merits)), np.nan)
-    if isinstance(posterior, ExactPosterior):
+    if isinstance(posterior, ExactPosterior) or genomic.omega != 1:
         regression = genomic.blended_solve(deviations[genomic.genotyped])
-        animals, snps = genomic.g.genotypes.shape
-        if genomic.tau == genomic.omega == 1 and animals**2 * (animals + snps) * sd.shape[1] <= _SD_WORK:
-            sd = _posterior_sd(genomic, readout, posterior)
     else:
         sums = posterior.equations.design.genetic.by_level(posterior.equations.wt @ posterior.state.pull)
         regression = genomic.gathered(sums @ posterior.covariances[GENETIC] @ weights) / genomic.tau
+    animals, snps = genomic.g.genotypes.shape
+    is_cheap = animals**2 * (animals + snps) * sd.shape[1] <= _SD_WORK
+    if isinstance(posterior, ExactPosterior) and genomic.tau == genomic.omega == 1 and is_cheap:
+        sd = _posterior_sd(genomic, readout, posterior)
     effects, polygenic, loadings = genomic.parts(regression)
 
     # The loadings are on the ones and on the groups' shares, as are the groups' own effects.

@@ -95,7 +95,8 @@ def validate(options: ValidateOptions) -> ValidationResult:
     if second:
         merged["comparison"] = tables.comparison(*runs)
         paragraphs = [*comparison_verdict(merged["comparison"]), *paragraphs]
-        log.notes.append(f"The second model, marked{VERSUS}, has: {options.versus}.")
+        changes = options.versus if isinstance(options.versus, str) else ", ".join(options.versus or ())
+        log.notes.append(f"The second model, marked{VERSUS}, differs in: {changes}.")
     first = next(iter(judged[0].by_trait.values()))[0]
     if len(first.focal) == len(first.ids):
         log.warnings.append("All animals are focal, so there is no common base and no bias can be given.")
