@@ -101,6 +101,15 @@ def test_a_large_qtl_tops_the_plot(trait, on_chip):
     assert highest == pytest.approx(100 * top["share"])
 
 
+@pytest.mark.parametrize("weights", [{"tau": 1.5}, {"omega": 0.7}])
+def test_tau_and_omega_give_the_same_effects_without_a_dense_factor(weights, monkeypatch):
+    options = MODEL | weights | {"trait": "weight", "variance": {"genetic": 0.6, "residual": 1}}
+    exact = simlib.fit(HERD.records, **options).marker_effects["effect"]
+    monkeypatch.setattr(route, "DENSE_FROM_THE_START", 0)
+    iterative = simlib.fit(HERD.records, **options, approximate_sd=True).marker_effects["effect"]
+    assert_allclose(iterative, exact, atol=0.01 * exact.std())
+
+
 def test_a_windows_share_is_the_variance_of_its_genomic_values():
     snp_map = pd.DataFrame({"Name": HERD.genotypes.columns[1:], "Chr": np.arange(300) % 3 + 1})
     snp_map["Position"] = np.random.default_rng(1).integers(1, 4e6, 300)
