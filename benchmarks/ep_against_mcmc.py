@@ -29,7 +29,7 @@ def case(name: str) -> tuple[Dataset, Model]:
     truth, rng = population.truth().set_index("id").loc[data.records["id"]], np.random.default_rng(1)
     if name == "ordinal":
         data.records["y"] = 1.0 * pd.qcut(truth["liability"].to_numpy(), [0, 0.07, 0.3, 0.8, 1], labels=False)
-        return data, replace(SURVIVAL, traits=(Trait("y", "ordinal"),))
+        return replace(data, categories={}), replace(SURVIVAL, traits=(Trait("y", "ordinal"),))
     if name == "two-trait":
         own = data.pedigree.drop(rng.normal(size=(len(data.pedigree), 1)))[-len(truth) :, 0]
         shared = 0.4 * truth["tbv"] + 0.3 * truth["liability"]
