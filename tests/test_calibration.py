@@ -58,3 +58,8 @@ def test_intervals_cover_and_the_likelihood_ratio_test_holds_its_size(kind, h2):
 def test_a_genetic_correlations_interval_is_the_exact_profiles():
     rows = replicates("correlation", "600 records, r 0.7", 5)
     np.testing.assert_allclose(rows["width"], rows["exact"], rtol=0.1)
+
+
+def test_the_search_does_not_circle_a_variance_near_its_bound():
+    """Here the slope rises steeply at the bound and falls just beyond it, which a long step can miss."""
+    assert PARTS["small-groups"].replicate(PARTS["small-groups"].cells["animal, 3, 50%"], 8)["covered"]
