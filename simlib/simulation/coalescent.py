@@ -24,10 +24,13 @@ def coalescent_chromosome(
     for age in range(2, len(sizes)):
         if backwards[age] != backwards[age - 1]:
             demography.add_population_parameters_change(time=age - 0.5, initial_size=backwards[age])
+    # msprime breaks a link at most once in a meiosis, so the rate is the one that gives Haldane's fraction.
+    # The rate at a locus is that of the link before it.
+    links = np.append(0, -np.log1p(np.expm1(-2 * np.diff(morgans)) / 2))
     trees = msprime.sim_ancestry(
         sizes[-1],
         demography=demography,
-        recombination_rate=msprime.RateMap(position=np.arange(loci + 1), rate=np.append(np.diff(morgans), 0)),
+        recombination_rate=msprime.RateMap(position=np.arange(loci + 1), rate=links),
         model=[msprime.DiscreteTimeWrightFisher(duration=DISCRETE_GENERATIONS), msprime.StandardCoalescent()],
         end_time=len(sizes) - 1,
         random_seed=int(rng.integers(1, 2**32)),

@@ -68,3 +68,17 @@ def test_ld_of_two_loci_is_their_squared_correlation():
     decay = ld_decay(bits.pack(alleles), np.arange(2), np.array([0, LD_DISTANCES[2]]))
     assert decay[2] == pytest.approx(np.corrcoef(alleles.T)[0, 1] ** 2)
     assert np.isnan(np.delete(decay, 2)).all()
+
+
+@pytest.mark.parametrize("engine", ["exact", "coalescent"])
+def test_each_pair_of_neighbours_recombines_by_its_own_distance(engine):
+    """Three loci to a chromosome: the first two a Morgan apart, and the last two nearly together."""
+    morgans, sizes = np.array([0, 1, 1.0001]), [50] * 40
+    genome = Genome(np.repeat(np.arange(300), 3), np.tile(morgans, 300), np.arange(900) == 899)
+    haplotypes = simulate_history(genome, sizes, 0, engine, np.random.default_rng(1))
+    alleles = bits.unpack(haplotypes, 64 * haplotypes.shape[1])[:, genome.columns].reshape(100, 300, 3)
+    centred, variances = alleles - alleles.mean(axis=0), alleles.var(axis=0)
+    for k, distance in enumerate(np.diff(morgans)):
+        squares = (centred[..., k] * centred[..., k + 1]).mean(axis=0) ** 2
+        found = squares.sum() / (variances[:, k] * variances[:, k + 1]).sum()
+        assert found == pytest.approx(expected_ld(sizes, 0, distance), rel=4 * np.sqrt(2 / 300))
