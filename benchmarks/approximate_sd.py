@@ -6,12 +6,11 @@ import broilers
 import numpy as np
 
 from simlib.models import engine
-from simlib.simulation.population import SURVIVAL
 
 if __name__ == "__main__":
     changes = {"breeding.dams": 1200, "genome.snps": 10_000, "genome.qtl": 2000}
     data = broilers.dataset_of(broilers.simulate(broilers.settings_of(changes=changes)))
-    model = replace(SURVIVAL, variances={"genetic": (0.43,)})
+    model = replace(broilers.SURVIVAL, variances={"genetic": (0.43,)})
     exact = engine.fit_dataset(data, model).breeding_values
     fit = engine.fit_dataset(data, model, exact_sd=False)
     print(f"{len(exact):,} animals, {len(data.genotypes):,} genotyped. {fit.notes[-1]}")

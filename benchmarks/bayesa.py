@@ -33,9 +33,9 @@ write(clock[a[5]] - clock[a[6]], "seconds.txt")
 
 
 def make(folder):
+    from simlib.runner.parsing import parse
     from simlib.runner.replicate import history
     from simlib.runner.scenarios import load_study
-    from simlib.runner.settings import parse
     from simlib.store import save_arrays
     from simlib.studies.mastitis.steps import population_of
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 from simlib.dataset import Dataset
 from simlib.genetics.quality_limits import QualityLimits
 from simlib.io.quality import control_quality
-from simlib.models.spec import Genomic
+from simlib.models.spec import Genomic, Model, Trait
 from simlib.runner import replicate
+from simlib.runner.parsing import parse
 from simlib.runner.scenarios import load_study
-from simlib.runner.settings import Settings, parse
-from simlib.simulation.population import SURVIVAL, Population
+from simlib.runner.settings import Settings
+from simlib.simulation.population import Population
 from simlib.validation.evaluation import Split
 
+SURVIVAL = Model("id", (Trait("y", "binary"),), fixed=("generation",))
 PAPERS_MODEL = replace(SURVIVAL, genomic=Genomic(frequencies="observed", variances_from="joint"))
 
 

@@ -15,7 +15,6 @@ import pandas as pd
 from simlib.dataset import Dataset
 from simlib.models.engine import fit_dataset, single_step
 from simlib.models.spec import Chains, Model, Trait
-from simlib.simulation.population import SURVIVAL
 from simlib.validation.evaluation import evaluate, from_solutions
 from simlib.validation.lr import lr_statistics
 
@@ -29,13 +28,13 @@ def case(name: str) -> tuple[Dataset, Model]:
     truth, rng = population.truth().set_index("id").loc[data.records["id"]], np.random.default_rng(1)
     if name == "ordinal":
         data.records["y"] = 1.0 * pd.qcut(truth["liability"].to_numpy(), [0, 0.07, 0.3, 0.8, 1], labels=False)
-        return replace(data, categories={}), replace(SURVIVAL, traits=(Trait("y", "ordinal"),))
+        return replace(data, categories={}), replace(broilers.SURVIVAL, traits=(Trait("y", "ordinal"),))
     if name == "two-trait":
         own = data.pedigree.drop(rng.normal(size=(len(data.pedigree), 1)))[-len(truth) :, 0]
         shared = 0.4 * truth["tbv"] + 0.3 * truth["liability"]
         data.records["weight"] = shared.to_numpy() + 0.5 * own + 0.7 * rng.normal(size=len(truth))
-        return data, replace(SURVIVAL, traits=(*SURVIVAL.traits, Trait("weight")))
-    return data, SURVIVAL
+        return data, replace(broilers.SURVIVAL, traits=(*broilers.SURVIVAL.traits, Trait("weight")))
+    return data, broilers.SURVIVAL
 
 
 def compare(name: str, variance_size: int) -> None:

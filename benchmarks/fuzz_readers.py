@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 from simlib.commands.own_data.load import load
-from simlib.commands.own_data.options import Options
 from simlib.commands.own_data.split import split_records
 from simlib.errors import InputError
 from simlib.io.genotypes import read_genotypes
 from simlib.io.log import InputWarning, Log
 from simlib.io.plink import write_bed
 from simlib.io.solutions import read_ebv
+from simlib.options.declared import Options
 
 PIECES = [
     *(bytes([byte]) for byte in b"\n\r\t ,;|\"'#.-+=:/\0\xff0123459"),

@@ -22,7 +22,6 @@ from arviz_stats.base import array_stats
 from simlib.inference.mcmc.hamiltonian import Hamiltonian
 from simlib.inference.mcmc.whitened import WhitenedPosterior
 from simlib.inference.mixed_model import MixedModel, Wanted
-from simlib.simulation.population import SURVIVAL
 
 BIRDS = slice(-4500, None, 45)
 SCRIPT = """
@@ -82,8 +81,8 @@ def theirs(mixed: MixedModel, rounds: int) -> dict[str, float]:
 def main(rounds: int) -> None:
     data = broilers.simulate(broilers.settings_of()).dataset().without_genotypes()
     began = time.process_time()
-    MixedModel(data, SURVIVAL).fit(None, Wanted(sd=False))
-    seconds, mixed = time.process_time() - began, MixedModel(data, replace(SURVIVAL, method="mcmc"))
+    MixedModel(data, broilers.SURVIVAL).fit(None, Wanted(sd=False))
+    seconds, mixed = time.process_time() - began, MixedModel(data, replace(broilers.SURVIVAL, method="mcmc"))
     table = pd.DataFrame({"ours": ours(mixed, rounds // 10), "MCMCglmm": theirs(mixed, rounds)}).T
     ratio = table.loc["ours"] / table.loc["MCMCglmm"]
     print(table.round(3), f"\nratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.0f}")

@@ -43,7 +43,7 @@ def assert_same(one, other):
     """The tables agree byte for byte, and no large file or draft is left."""
     for name in TABLES:
         assert (one / name).read_bytes() == (other / name).read_bytes(), name
-    assert len((one / "statistics.csv").read_text().splitlines()) == 81
+    assert len((one / "statistics.csv").read_text().splitlines()) == 1 + 4 * 24
     assert len((one / "failures.csv").read_text().splitlines()) == 2
     for pattern in ("work/history/*/*", "work/*/*/*.genotypes.npz", "work/*/*/.draft-*"):
         assert not list(other.glob(pattern)), pattern

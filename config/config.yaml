@@ -46,6 +46,8 @@ trait:
   effects: "gamma"
   # The shape of the gamma distribution.
   gamma_shape: 0.4
+  # One draw for each locus; or for each allele, as in QMSim.
+  effects_per: "allele"
 
 # The recorded population, in overlapping generations.
 breeding:

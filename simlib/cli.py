@@ -1,7 +1,9 @@
 """The `threshbreed` command. Each verb is imported only when it is used."""
 
 import sys
+import warnings
 from collections.abc import Sequence
+from functools import cache
 
 from cyclopts import App, CycloptsError
 
@@ -33,8 +35,11 @@ def _app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 3 for a fit that did not converge."""
+    once = cache(lambda text: print(f"warning: {text}", file=sys.stderr))
     try:
-        return _app()(arguments, exit_on_error=False, result_action="return_int_as_exit_code_else_zero")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: once(str(message))
+            return _app()(arguments, exit_on_error=False, result_action="return_int_as_exit_code_else_zero")
     except CycloptsError:  # already printed
         return 2
     except MemoryError as error:  # an estimate was too low

@@ -12,6 +12,10 @@ class TooLargeError(InputError):
     """The job needs more memory than this machine allows."""
 
 
+class OwnCodeError(InputError):
+    """A user's own function failed, perhaps for a reason outside the study. So it is tried again."""
+
+
 class ConvergenceError(RuntimeError):
     """A fit did not converge, or its chains did not mix. The command line exits with status 3."""
 

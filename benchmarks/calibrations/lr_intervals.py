@@ -10,6 +10,7 @@ import pandas as pd
 from benchmarks.calibrations.cells import Part
 from benchmarks.calibrations.selection import SELECTIONS, Design, settings_of
 from simlib.runner import replicate
+from simlib.runner.judging import Judge
 from simlib.validation.evaluation import Evaluation
 
 SCENARIO = {
@@ -39,7 +40,9 @@ def one(design: Design, number: int) -> dict:
     settings, row = settings_of(design.study, design.changes), {}
     population = replicate.breeding(settings, number, *replicate.history(settings, number))
     evaluations = replicate.fit(settings, number, population.dataset())
-    statistics = replicate.statistics(population, evaluations).set_index(["model", "statistic"])
+    statistics = (
+        Judge(settings, number, population, evaluations).statistics().set_index(["model", "statistic"])
+    )
     for evaluation in evaluations:
         resampled = bootstrap(evaluation, np.random.default_rng(number))
         for name, (lower, upper) in zip(STATISTICS, resampled, strict=True):

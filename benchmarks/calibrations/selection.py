@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks.broilers import SURVIVAL
 from benchmarks.calibrations.cells import Part
 from simlib.dataset import Dataset
 from simlib.errors import InputError
@@ -13,9 +14,9 @@ from simlib.genetics.pedigree import Pedigree
 from simlib.inference.late_parents import with_late_parents
 from simlib.runner import replicate
 from simlib.runner.files import read_study
+from simlib.runner.parsing import parse
 from simlib.runner.scenarios import load_study
-from simlib.runner.settings import Settings, parse
-from simlib.simulation.population import SURVIVAL
+from simlib.runner.settings import Settings
 from simlib.validation.lr import lr_statistics
 
 DEFAULTS = {"fit.frequencies": "base", "fit.variances_from": "auto"}

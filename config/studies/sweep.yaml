@@ -1,4 +1,5 @@
 # Where can the LR method be trusted? The broiler study at full size, varied.
+trait: {effects_per: allele}
 fit: {frequencies: observed, variances_from: joint}  # the paper's single-step method
 sweep:
   # The paper gives neither the unit of its chromosome lengths nor how a quarter of 10 sires is rounded.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simlib.dataset import Dataset
+from simlib.genetics.pedigree import Pedigree
 from simlib.io.blupf90 import parent_codes, write_blupf90
 from simlib.io.plink import write_bed
 from simlib.io.tables.cells import protect, protect_column
@@ -21,6 +22,13 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     safe = pd.DataFrame({k: protect_column(frame.iloc[:, k]).array for k in range(frame.shape[1])})
     with atomic(path) as draft:
         safe.to_csv(draft, index=False, header=[protect(name) for name in frame], lineterminator="\n")
+
+
+def pedigree_table(pedigree: Pedigree) -> pd.DataFrame:
+    """With 0 for an unknown parent."""
+    sire, dam = parent_codes(pedigree, pedigree.ids)
+    third = "maternal_grandsire" if pedigree.maternal_grandsires else "dam"
+    return pd.DataFrame({"id": pedigree.ids, "sire": sire, third: dam})
 
 
 def write_dataset(
@@ -42,9 +50,7 @@ def write_dataset(
     for trait, names in dataset.categories.items():
         records[trait] = np.array([*names, ""], object)[records[trait].fillna(-1).to_numpy(int)]
     write_table(records, folder / "records.csv")
-    if (pedigree := dataset.pedigree) is not None:
-        sire, dam = parent_codes(pedigree, pedigree.ids)
-        third = "maternal_grandsire" if pedigree.maternal_grandsires else "dam"
-        write_table(pd.DataFrame({"id": pedigree.ids, "sire": sire, third: dam}), folder / "pedigree.csv")
+    if dataset.pedigree is not None:
+        write_table(pedigree_table(dataset.pedigree), folder / "pedigree.csv")
     if dataset.genotypes is not None:
         write_bed(dataset.genotypes, folder / "genotypes.bed", snp_map)

@@ -63,7 +63,13 @@ def read_genotypes(
         places = placed(chromosome, position, allele, other)
         names = np.array(bim.values, object)[bim.codes]
         names = np.where(names == ".", chromosome + ":" + position, names)
-        return _named(replace(read_bed(bed, fam.codes, names), snp_map=places), fam, log)
+        genotypes = replace(read_bed(bed, fam.codes, names), snp_map=places)
+        if (excluded := (pd.to_numeric(pd.Series(position), errors="coerce") < 0).to_numpy()).any():
+            if excluded.all():
+                raise InputError(f"{bed} has no SNP left: a negative position excludes each, as in PLINK")
+            log.found("snp", names[excluded], "dropped", "a negative position, which excludes it in PLINK")
+            genotypes = genotypes.take_snps(~excluded)
+        return _named(genotypes, fam, log)
     if re.search(r"\.(ped|pgen|bgen|bcf)$", os.fspath(source), re.IGNORECASE):
         raise InputError(f"{source} is in a format that is not read; convert it with plink --make-bed")
     if re.search(r"\.vcf(\.b?gz)?$", os.fspath(source), re.IGNORECASE):

@@ -1,5 +1,7 @@
 """Figures that several reports share. They take plain tables and return a Figure, with no pyplot state."""
 
+from textwrap import fill
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -17,6 +19,11 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def wrapped(text: object, width: int) -> str:
+    """A `plain` label on lines of so many letters."""
+    return plain(fill(str(text), width))
+
+
 def panels(count: int, width: float = 3.9, height: float = 3.6) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, at most three to a row. Fixed margins spare a second drawing pass."""
     columns = 2 if count == 4 else min(count, 3)
@@ -31,10 +38,13 @@ def panels(count: int, width: float = 3.9, height: float = 3.6) -> tuple[Figure,
     return figure, axes
 
 
-def partial_against_whole(focal: pd.DataFrame) -> Figure:
-    """Figure 1 of Bermann et al. (2021), from the columns model, partial and whole: one panel per model."""
+def partial_against_whole(focal: pd.DataFrame, same_scale: bool = False) -> Figure:
+    """From the columns model, partial and whole: one panel per model."""
     models = list(focal.groupby("model", sort=False))
     figure, axes = panels(len(models))
+    for ax in axes[1:] if same_scale else ():
+        ax.sharex(axes[0])
+        ax.sharey(axes[0])
     for k, (ax, (model, rows)) in enumerate(zip(axes, models, strict=True)):
         partial, whole = rows["partial"].to_numpy(), rows["whole"].to_numpy()
         opacity = float(np.clip(20 / np.sqrt(len(rows)), 0.1, 0.8))

@@ -1,7 +1,8 @@
 """The shell of every report: one HTML file that needs no network.
 
-A report is a template in ``templates/`` that extends ``page.html``. All text is escaped. The template may use
-``{{ table(frame) }}``, ``{{ figure(image, caption) }}`` and ``{{ value | number }}``.
+A report is a template in ``templates/`` or a paper's folder that extends ``page.html``. All text is
+escaped. The template may use ``{{ table(frame) }}``, ``{{ figure(image, caption) }}`` and
+``{{ value | number }}``.
 """
 
 import base64
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DPI = 130
+_SCREENFUL = 24  # rows
 
 
 class Report(Protocol):
@@ -62,6 +64,12 @@ def table(frame: pd.DataFrame, digits: int = 3, limit: int | None = None) -> Mar
     )
 
 
+def as_text(frame: pd.DataFrame) -> str:
+    """The frame for a terminal, cut to a screenful."""
+    text = frame.head(_SCREENFUL).map(number).to_string(index=False)
+    return text if len(frame) <= _SCREENFUL else f"{text}\nand {len(frame) - _SCREENFUL:,} more rows"
+
+
 def figure(image: bytes | Path, caption: str = "") -> Markup:
     """An SVG image, or a PNG file that `save_figure` wrote, embedded in the page."""
     kind, data = ("png", image.read_bytes()) if isinstance(image, Path) else ("svg+xml", image)
@@ -83,6 +91,7 @@ def save_figure(drawing: "Figure", path: Path) -> Path:
     """Write a PNG file, and an SVG file beside it for print. Returns the first."""
     with atomic(path) as draft, atomic(path.with_suffix(".svg")) as vector:
         drawing.savefig(draft, dpi=DPI)
+        drawing.set_layout_engine("none")  # the layout is worked out once
         vector.write_bytes(as_svg(drawing))
     return path
 
@@ -90,6 +99,11 @@ def save_figure(drawing: "Figure", path: Path) -> Path:
 def render(template: str, *, title: str, **context: Any) -> str:
     """The page as text."""
     return _templates().get_template(template).render(title=title, version=__version__, **context)
+
+
+def section(template: str, **context: Any) -> Markup:
+    """A part of a page."""
+    return Markup(_templates().get_template(template).render(**context))
 
 
 def write_page(path: Path, template: str, *, title: str, **context: Any) -> None:
@@ -106,7 +120,9 @@ def write_html(path: Path, html: str) -> None:
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(
+            [Path(__file__).with_name("templates"), Path(__file__).parents[1] / "studies"]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

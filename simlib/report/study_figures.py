@@ -1,38 +1,28 @@
 """The figures that only a simulation can show."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from simlib.report.figures import COLOURS, panels
+from simlib.report.figures import COLOURS, panels, plain
+
+_MOST_PANELS = 12
 
 
 def estimated_against_true(statistics: pd.DataFrame) -> Figure:
-    """LR accuracy against true accuracy, one point per replicate and one panel per model."""
-    labels = {"accuracy": "LR accuracy", "accuracy_as_published": "as published"}
-    rows = statistics[statistics["statistic"].isin(labels)]
+    """LR accuracy against true accuracy, one point per replicate and one panel per model and trait."""
+    rows = statistics[statistics["statistic"] == "accuracy"]
     values = np.append(rows[["estimated", "true"]].to_numpy(), 0.5)
     ends = (np.nanmin(values) - 0.1, np.nanmax(values) + 0.1)
-    figure, axes = panels(rows["model"].nunique())
-    for ax, colour, (model, own) in zip(axes, COLOURS, rows.groupby("model", sort=False), strict=False):
+    groups = list(rows.groupby(["model", "trait"], sort=False))[:_MOST_PANELS]
+    figure, axes = panels(len(groups))
+    for ax, colour, ((model, trait), own) in zip(axes, cycle(COLOURS), groups, strict=False):
         ax.plot(ends, ends, "--", color="grey", lw=1)
-        for (statistic, label), face in zip(labels.items(), (colour, "none"), strict=True):
-            points = own[own["statistic"] == statistic]
-            size = 6 if len(points) < 30 else 3
-            ax.plot(points["true"], points["estimated"], "o", ms=size, color=colour, mfc=face, label=label)
-        ax.set(title=model, xlabel="True accuracy", ylabel="Estimated accuracy", xlim=ends, ylim=ends)
-        ax.legend(frameon=False, fontsize=9, loc="upper left")
-    return figure
-
-
-def inbreeding(replicates: list[pd.DataFrame]) -> Figure:
-    """Mean pedigree inbreeding by generation, one line per replicate."""
-    figure, (ax,) = panels(1, width=6.5)
-    for table in replicates:
-        ax.plot(table["generation"], table["inbreeding"], color=COLOURS[0], alpha=0.7, lw=1.2)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="Generation", ylabel="Mean inbreeding")
+        ax.plot(own["true"], own["estimated"], "o", ms=6 if len(own) < 30 else 3, color=colour)
+        ax.set_title(plain(model if rows["trait"].nunique() == 1 else f"{model}, {trait}"), fontsize=10)
+        ax.set(xlabel="True accuracy", ylabel="LR accuracy", xlim=ends, ylim=ends)
     return figure
 
 

@@ -1,6 +1,5 @@
 """The part of a study's report that compares its scenarios."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +7,21 @@ import pandas as pd
 
 from simlib.report import sweep_figures
 from simlib.report.page import save_figure
-from simlib.report.sweep_layout import TOPICS, FigureGroup
-from simlib.report.sweep_tables import differs
+from simlib.report.study_tables import differs, label
+from simlib.report.sweep_layout import MOST_PANELS, TOPICS, FigureGroup
 
 
-def sweep_section(
-    summary: pd.DataFrame, figure_groups: list[FigureGroup], labels: Mapping[str, str], folder: Path
-) -> dict[str, Any]:
+def sweep_section(summary: pd.DataFrame, figure_groups: list[FigureGroup], folder: Path) -> dict[str, Any]:
     """Save the figures in `folder`, and return what sweep.html shows."""
-    parts = {key: rows.set_index("scenario") for key, rows in summary.groupby(["statistic", "model"])}
+    parts = {
+        key: rows.set_index("scenario")
+        for key, rows in summary.groupby(["statistic", "trait", "model"], sort=False)
+    }
     topics: list[dict[str, Any]] = []
-    for topic, keys in TOPICS.items():
-        panels = {
-            f"{labels[key[0]].removesuffix(', %')}, {key[1]}": parts[key] for key in keys if key in parts
-        }
+    has_traits = summary["trait"].nunique() > 1
+    for topic, statistics in TOPICS.items():
+        keys = [key for statistic in statistics for key in parts if key[0] == statistic][:MOST_PANELS]
+        panels = {", ".join([label(key[0]), *key[2 - has_traits :]]): parts[key] for key in keys}
         figures = [
             (save_figure(_draw(kind, panels, group), folder / f"{name}.png"), caption)
             for group in figure_groups

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 TOPICS = {
-    "accuracy": [("accuracy", "TM"), ("accuracy", "TMG")],
-    "dispersion": [("dispersion", "TM"), ("dispersion", "TMG")],
-    "gain": [("gain_from_genotypes", "TMG"), ("gain_from_phenotypes", "TM"), ("gain_from_phenotypes", "TMG")],
-    "variance": [("genetic_variance", "TM"), ("genetic_variance", "TMG")],
+    "accuracy": ("accuracy",),
+    "dispersion": ("dispersion",),
+    "bias": ("bias",),
+    "gain": ("accuracy_gain", "gain_from_phenotypes"),
+    "variance": ("genetic_variance",),
 }
+MOST_PANELS = 6  # of one topic
 MOST_GROUPS = 12
 MOST_NAMED = 40  # scenarios in one group
 

@@ -11,8 +11,9 @@ import yaml
 
 from simlib.errors import InputError
 from simlib.io.qmsim.parameters import read_prm
-from simlib.runner.settings import flatten, parse
-from simlib.simulation.design import GenomeDesign, Section
+from simlib.runner.parsing import flatten, parse
+from simlib.simulation.genome_design import GenomeDesign
+from simlib.simulation.section import Section
 
 _PACKAGE = Path(__file__).parents[1]
 # Where the Snakefile, workflow/ and config/ lie: inside an installed package, or else in the checkout.
@@ -120,6 +121,14 @@ def _commented_lines(section: Section, prefix: str, used: Callable[[str], bool])
         if isinstance(value, Section):
             yield from ("", f"{indent}# {field.description}", f"{indent}{name}:")
             yield from _commented_lines(value, f"{prefix}{name}.", used)
+        elif value and isinstance(value, dict) and all(isinstance(v, Section | dict) for v in value.values()):
+            yield from ("", f"# {field.description}", f"{name}:")
+            for key, entry in value.items():
+                yield f"  {json.dumps(key, ensure_ascii=False)}:" + (
+                    "" if isinstance(entry, Section) else f" {json.dumps(entry, ensure_ascii=False)}"
+                )
+                if isinstance(entry, Section):
+                    yield from _commented_lines(entry, f"{name}.{key}.", used)
         else:
             text = json.dumps(
                 value, ensure_ascii=False, default=lambda v: v.model_dump(exclude_defaults=True)

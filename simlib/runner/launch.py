@@ -6,25 +6,31 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from simlib.errors import ConvergenceError, InputError, TooLargeError
+from simlib.errors import ConvergenceError, InputError, OwnCodeError, TooLargeError
 from simlib.numerics import memory
 from simlib.runner.files import WORKFLOW
 from simlib.runner.plan import Plan
-from simlib.runner.products import refuse_foreign_files
+from simlib.runner.products import WORKFLOW_LOG, refuse_foreign_files
+from simlib.runner.progress_bar import progress_bar
 from simlib.runner.scenarios import Study
 from simlib.runner.stages import save_study
 
 _DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+_TICK_SECONDS = 0.5
 _GROUPS = {"histories": ("history",), "replicates": ("breeding", "fit", "validation")}
 
 
 def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), slurm_jobs: int = 0) -> int:
-    """Bring `folder` up to date, and return Snakemake's exit status. `options` go to Snakemake."""
+    """Bring `folder` up to date, and return Snakemake's exit status.
+
+    Its lines go to a log. But `options` for it may ask for some output, so with them it speaks for itself.
+    """
     folder, dry = folder.resolve(), bool(_DRY_RUN & set(options))
     refuse_foreign_files(study, folder)
     where = _on_slurm(Plan(study, folder), cores, slurm_jobs) if slurm_jobs else _here()
@@ -37,10 +43,17 @@ def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), 
         command += ["--quiet", "rules", "host", "reason"]  # leaves the progress and the errors
     command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--configfile", str(settings)]
     command += ["--directory", str(folder), "--cores", str(cores), *options]  # the last of two options wins
-    with _lock(folder, wanted=not dry) as held:
-        status = _wait_for(
-            [*command, "--nolock"] if held else command, _environment(folder, bool(slurm_jobs)), held
-        )
+    with _lock(folder, wanted=not dry) as held, ExitStack() as stack:
+        process: dict[str, Any] = {"env": _environment(folder, bool(slurm_jobs)), "pass_fds": held}
+        tick = None
+        if not options:
+            (folder / WORKFLOW_LOG).parent.mkdir(exist_ok=True)
+            process |= {
+                "stdout": stack.enter_context((folder / WORKFLOW_LOG).open("wb")),
+                "stderr": subprocess.STDOUT,
+            }
+            tick = stack.enter_context(progress_bar(Plan(study, folder), slurm_jobs or cores))
+        status = _wait_for([*command, "--nolock"] if held else command, process, tick)
     if status:
         _raise_from_logs(folder, started)
     return status
@@ -88,18 +101,27 @@ def _lock(folder: Path, wanted: bool) -> Iterator[tuple[int, ...]]:
         yield (file.fileno(),) * wanted
 
 
-def _wait_for(command: list[str], environment: dict[str, str], descriptors: tuple[int, ...]) -> int:
-    """When told to stop, give Snakemake the time to cancel its jobs."""
+def _wait_for(command: list[str], process: dict[str, Any], tick: Callable[[], None] | None) -> int:
+    """When told to stop, give Snakemake the time to cancel its jobs. `tick` is called meanwhile."""
+
+    def status_of(snakemake: subprocess.Popen) -> int:
+        while tick:
+            with suppress(subprocess.TimeoutExpired):
+                return snakemake.wait(_TICK_SECONDS)
+            tick()
+        return snakemake.wait()
+
     if threading.current_thread() is not threading.main_thread():  # which gets no signals
-        return subprocess.call(command, env=environment, pass_fds=descriptors)
+        with subprocess.Popen(command, **process) as snakemake:
+            return status_of(snakemake)
     before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if before[signal.SIGINT] == signal.SIG_IGN:  # as in a script's background job; Snakemake would inherit it
         signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        with subprocess.Popen(command, env=environment, pass_fds=descriptors) as snakemake:
+        with subprocess.Popen(command, **process) as snakemake:
             try:
-                return snakemake.wait()
+                return status_of(snakemake)
             except KeyboardInterrupt:
                 with suppress(subprocess.TimeoutExpired):
                     snakemake.wait(5)  # Ctrl-C has reached it too, and a second one would cut it short
@@ -116,6 +138,6 @@ def _raise_from_logs(folder: Path, started: float) -> None:
         if log.stat().st_mtime >= started:
             last = log.read_text(encoding="utf-8", errors="replace").rstrip().rpartition("\n")[2]
             name, _, message = last.partition(": ")
-            for error in (InputError, TooLargeError, ConvergenceError, OSError):
+            for error in (InputError, TooLargeError, OwnCodeError, ConvergenceError, OSError):
                 if name == error.__name__:
                     raise error(f"{message} (log: {log})")

@@ -1,5 +1,6 @@
 """The jobs that a study still needs in a folder, and what they will cost."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,8 @@ from pathlib import Path
 
 from simlib.runner.costs import Cost, costs
 from simlib.runner.scenarios import Scenario, Study
-from simlib.runner.stages import FILES, INPUTS, STAGES, stage_key
+from simlib.runner.stages import FILES, INPUTS, JOB_FILE, STAGES, stage_job, stage_key
+from simlib.store import atomic
 
 Job = tuple[str, str, int]  # stage, key, replicate
 BUNDLE_SECONDS = 600  # of work in one Slurm job, if the queue's slots are still all filled
@@ -54,6 +56,10 @@ class Plan:
 
     @cached_property
     def pending(self) -> set[Job]:
+        """Those that were `unfinished` at first."""
+        return self.unfinished()
+
+    def unfinished(self) -> set[Job]:
         """The jobs that lead to a missing summary."""
         waiting = [job for job in self.replicates if not self.exists("summary", job)]
         found = set(waiting)
@@ -66,6 +72,15 @@ class Plan:
                     found.add(maker)
                     waiting.append(maker)
         return found
+
+    def save_jobs(self) -> None:
+        """Write what the jobs of each stage and key are given."""
+        for key, (scenario, keys) in self._by_key.items():
+            stage, path = next(s for s in STAGES if keys[s] == key), self.folder / JOB_FILE.format(key=key)
+            text = json.dumps(stage_job(scenario, stage))
+            if not path.exists() or path.read_text(encoding="utf-8") != text:
+                with atomic(path) as draft:
+                    draft.write_text(text, encoding="utf-8")
 
     def threads(self, job: Job, cores: int) -> int:
         """Replicates run side by side. Those of a last round that would leave cores idle share them all."""

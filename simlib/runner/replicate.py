@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,11 +13,10 @@ from simlib.simulation.design import BreedingDesign
 from simlib.simulation.genome import Genome
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from simlib.dataset import Dataset
-    from simlib.models.spec import Model
-    from simlib.simulation.breeding import BredPopulation, Watcher
+    from simlib.schemes.programme import Watcher
+    from simlib.schemes.scheme import Scheme
+    from simlib.simulation.founder_pool import BredPopulation, FounderPool
     from simlib.simulation.population import Population
     from simlib.validation.evaluation import Evaluation
 
@@ -36,6 +34,20 @@ def history(settings: Settings, replicate: int) -> tuple[Genome, np.ndarray]:
     return designed_history(settings, partial(stream, settings, replicate), partial(stream, settings, 0))
 
 
+def founder_pool(settings: Settings, replicate: int, genome: Genome, ancestors: np.ndarray) -> "FounderPool":
+    """What the replicate's populations share."""
+    from simlib.simulation.founder_pool import FounderPool
+
+    return FounderPool(settings, genome, ancestors, stream(settings, replicate, "trait"))
+
+
+def scheme(settings: Settings, replicate: int, pool: "FounderPool", name: str) -> "Scheme":
+    """The population of this name, before its founders are drawn."""
+    from simlib.schemes.scheme import Scheme
+
+    return Scheme(pool, partial(stream, settings, replicate), settings.model_defaults(replicate), name)
+
+
 def populations(
     settings: Settings,
     replicate: int,
@@ -45,10 +57,10 @@ def populations(
     watch: "Watcher | None" = None,
 ) -> Iterator["BredPopulation"]:
     """These populations, one after the other."""
-    from simlib.simulation.breeding import breed
+    from simlib.schemes.programme import breed
 
-    streams, evaluation = partial(stream, settings, replicate), partial(_threshold_model, settings, replicate)
-    return breed(settings, plans, genome, ancestors, streams, evaluation, watch)
+    pool = founder_pool(settings, replicate, genome, ancestors)
+    return breed(pool, plans, partial(scheme, settings, replicate, pool), settings.models, watch)
 
 
 def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.ndarray) -> "Population":
@@ -60,47 +72,7 @@ def breeding(settings: Settings, replicate: int, genome: Genome, ancestors: np.n
 def fit(
     settings: Settings, replicate: int, dataset: "Dataset", checkpoints: Path | None = None
 ) -> list["Evaluation"]:
-    """TM, and TMG if there are genotypes, on the whole data and without the last generation's records."""
-    from simlib.validation.evaluation import Split, evaluate_models
+    """Each model, on the whole data and without the last generation's records."""
+    from simlib.schemes.fitting import validated
 
-    options, (dataset, model) = settings.fit, _threshold_model(settings, replicate, dataset)
-    model = replace(model, method=options.method)
-    if options.genetic_variance:
-        model = replace(model, variances={"genetic": (options.genetic_variance,)})
-    held_out = (dataset.records["generation"] == dataset.records["generation"].max()).to_numpy()
-    split = Split(held_out, dataset.records["id"].to_numpy()[held_out])
-    return [evaluation for (evaluation,), _, _ in evaluate_models(dataset, model, split, checkpoints)]
-
-
-def statistics(population: "Population", evaluations: list["Evaluation"]) -> "pd.DataFrame":
-    """Every LR statistic beside its true value."""
-    from simlib.validation.lr import lr_statistics
-
-    table = lr_statistics(evaluations, population.truth().set_index("id")["tbv_probit"])
-    columns = ["model", "statistic", "estimated", "true", "lower", "upper", "realised"]
-    return table.rename(columns={"estimate": "estimated"})[columns]
-
-
-def _threshold_model(settings: Settings, replicate: int, dataset: "Dataset") -> tuple["Dataset", "Model"]:
-    """The data and the model as the study's settings have them, for selection and for validation alike."""
-    from simlib.simulation.population import SURVIVAL
-
-    # The first replicate has the study's own seed, so that `validate --seed` gives its very numbers.
-    seed = settings.seed + (replicate - 1) * 2**32
-    return _controlled(dataset, settings.fit.maf), replace(SURVIVAL, genomic=settings.fit.genomic, seed=seed)
-
-
-def _controlled(dataset: "Dataset", maf: float) -> "Dataset":
-    """After the quality control that users' genotypes get."""
-    from simlib.errors import InputError
-    from simlib.genetics.quality_limits import QualityLimits
-    from simlib.io.quality import control_quality
-
-    if dataset.genotypes is None:
-        return dataset
-    limits = QualityLimits(maf=maf)
-    try:
-        return replace(dataset, genotypes=control_quality(dataset.genotypes, dataset.pedigree, limits)[0])
-    except InputError as error:
-        cause = str(error).partition(". ")[0]
-        raise InputError(f"{cause}. Raise genome.snps or history.sizes, or lower fit.maf") from None
+    return validated(settings.study_models(replicate), dataset, settings.components, checkpoints)

@@ -1,15 +1,18 @@
 """A study as its scenarios: one, or those that `sweep:` lists."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simlib.errors import InputError
 from simlib.runner.files import chromosome_lengths, read_study
-from simlib.runner.settings import Settings, check_name, flatten, parse
+from simlib.runner.parsing import default_of, flatten, parse
+from simlib.runner.settings import Settings
+from simlib.schemes.own_code import Located, locate
+from simlib.simulation.feasibility import check_loci
 
 BASE = "base"
 _WHOLE_STUDY = ("name", "paper", "keep_genotypes", "keep_histories")
@@ -20,7 +23,8 @@ class Scenario:
     """Checked settings. `lengths` is the karyotype in cM, so that no later step reads its file.
 
     `entry` names its entry in the sweep, and `axes` the settings of that entry's grid. `refusal` says why
-    the design cannot be carried out; the rest of a sweep goes on without it.
+    the design cannot be carried out; the rest of a sweep goes on without it. `code` has the user's own
+    functions.
     """
 
     name: str
@@ -29,6 +33,7 @@ class Scenario:
     entry: str = ""
     axes: tuple[str, ...] = ()
     refusal: str = ""
+    code: dict[str, Located] = field(default_factory=dict)
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -77,7 +82,9 @@ class Study:
 
     def to_config(self) -> dict[str, Any]:
         """Plain values, for the workflow."""
-        scenarios = [[s.name, s.values, s.lengths, s.entry, s.axes, s.refusal] for s in self.scenarios]
+        scenarios = [
+            [s.name, s.values, s.lengths, s.entry, s.axes, s.refusal, s.code] for s in self.scenarios
+        ]
         return {"scenarios": scenarios, "swept": self.swept}
 
     @classmethod
@@ -85,19 +92,24 @@ class Study:
         """The reverse of `to_config`; anything else is taken as the contents of a settings file."""
         if config.keys() != {"scenarios", "swept"}:
             return load_study(config)
-        scenarios = [
-            Scenario(name, parse(values), lengths, entry, tuple(axes), refusal)
-            for name, values, lengths, entry, axes, refusal in config["scenarios"]
-        ]
+        scenarios = []
+        for name, values, lengths, entry, axes, refusal, *code in config["scenarios"]:  # 0.1.0 stored no code
+            located = {reference: Located(*place) for reference, place in dict(*code).items()}
+            scenarios.append(Scenario(name, parse(values), lengths, entry, tuple(axes), refusal, located))
         return cls(scenarios, config["swept"])
 
 
-def load_study(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Study:
-    """Read a preset, a file or a mapping, apply `changes`, and check every scenario."""
+def load_study(
+    study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None, bred: bool = True
+) -> Study:
+    """Read a preset, a file or a mapping, apply `changes`, and check every scenario.
+
+    Unless it is `bred` by its settings, their breeding need not be possible.
+    """
     population = flatten(changes or {}).get("breeding.name")
     values = dict(study) if isinstance(study, Mapping) else read_study(study, population)
     folder = Path() if isinstance(study, Mapping) or not Path(study).is_file() else Path(study).parent
-    changes = dict(changes or {})
+    changes, find = dict(changes or {}), cache(partial(locate, beside=folder))
     sweep = changes.pop("sweep", values.pop("sweep", None))
     axes = {name[6:]: changes.pop(name) for name in list(changes) if name.startswith("sweep.")}
     if axes:
@@ -108,22 +120,30 @@ def load_study(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any]
     if "genome.karyotype" in changes:
         folder = Path()
     base = flatten(values) | changes
-    parse(base)
+    kind = type(parse(base))
 
     scenarios: dict[str, Scenario] = {}
     swept: dict[str, None] = {}
-    for name, own, entry, grid in _entries(sweep) if sweep else [(BASE, {}, "", ())]:
+    for name, own, entry, grid in _entries(sweep, kind) if sweep else [(BASE, {}, "", ())]:
         if name in scenarios:
             raise InputError(f"sweep: there are two scenarios called {name}")
         for setting in own:
-            check_name(setting)
+            default_of(setting, kind)
             if setting in _WHOLE_STUDY:
                 raise InputError(f"sweep: {setting} belongs to the whole study, and cannot be swept")
             if setting in changes and setting != "replicates":
                 raise InputError(f"{setting} is swept, so setting it has no effect; change the sweep")
         swept |= dict.fromkeys(setting for setting in own if setting != "replicates")
+        # A level of a grid that is a mapping takes the place of all that the setting held.
+        kept = {
+            key: value
+            for key, value in base.items()
+            if not key.startswith(tuple(f"{axis}." for axis in grid))
+        }
         try:
-            scenarios[name] = replace(_scenario(name, base | own | changes, folder), entry=entry, axes=grid)
+            scenarios[name] = replace(
+                _scenario(name, kept | flatten(own) | changes, folder, find, bred), entry=entry, axes=grid
+            )
         except InputError as error:
             raise InputError(f"scenario {name}: {error}" if sweep else str(error)) from None
     if all(scenario.refusal for scenario in scenarios.values()):
@@ -132,18 +152,22 @@ def load_study(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any]
     return Study(list(scenarios.values()), list(swept))
 
 
-def _scenario(name: str, values: Mapping[str, Any], folder: Path) -> Scenario:
+def _scenario(
+    name: str, values: Mapping[str, Any], folder: Path, find: Callable[[str], Located], bred: bool
+) -> Scenario:
     settings = parse(values)
-    scenario = Scenario(name, settings, chromosome_lengths(settings.genome, folder))
+    settings.check_names()
+    code = {reference: find(reference) for reference in settings.own_functions}
+    scenario = Scenario(name, settings, chromosome_lengths(settings.genome, folder), code=code)
     parse(scenario.resolved).genome.check_layouts()
     try:
-        settings.check()
+        settings.check() if bred else check_loci(settings)
     except InputError as error:
         return replace(scenario, refusal=str(error))
     return scenario
 
 
-def _entries(sweep: Any) -> Iterator[tuple[str, dict[str, Any], str, tuple[str, ...]]]:
+def _entries(sweep: Any, kind: type[Settings]) -> Iterator[tuple[str, dict[str, Any], str, tuple[str, ...]]]:
     """Of each scenario: its name, its own settings, the name of its entry, and the settings of its grid."""
     entries = [{"grid": sweep}] if isinstance(sweep, Mapping) else sweep
     if not isinstance(entries, list) or not all(isinstance(entry, Mapping) for entry in entries):
@@ -155,7 +179,7 @@ def _entries(sweep: Any) -> Iterator[tuple[str, dict[str, Any], str, tuple[str, 
             raise InputError(f"sweep: entry {number} needs a name, or a grid of settings")
         own, grid = flatten(own), flatten(grid)
         for setting, levels in grid.items():
-            check_name(setting)
+            default_of(setting, kind)
             if not isinstance(levels, list) or not levels or setting in own:
                 raise InputError(f"sweep: {setting} needs one list of values")
         for levels in product(*grid.values()):

@@ -1,24 +1,31 @@
 """The settings of one scenario, and how they are checked. Quick to import."""
 
-import difflib
-from collections.abc import Mapping
-from typing import Any, Literal
+import re
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
-from simlib.models.spec import Frequencies, Genomic, VarianceSource
-from simlib.simulation.design import Section, SimulationDesign
-from simlib.simulation.feasibility import check_design
-from simlib.studies.mastitis.design import DairyDesign
-from simlib.studies.mastitis.settings import ComparisonSettings
+from simlib.models.spec import GENETIC, Frequencies, Genomic, VarianceSource
+from simlib.schemes.model_options import StudyModel
+from simlib.schemes.own_code import is_reference
+from simlib.simulation.design import CRITERIA, SimulationDesign
+from simlib.simulation.feasibility import check_design, check_traits, check_validation
+from simlib.simulation.section import Section
+from simlib.simulation.trait_design import TraitDesign
 
-_DAIRY_ONLY = ("dairy.", "comparison.", "fit.tau.", "fit.omega.")
-_BROILER_ONLY = (
-    *("breeding.", "genotyping.", "genome.min_segregating.", "fit.genetic_variance.", "fit.maf."),
-    *("populations.", "output.", "history.last_male_share."),
-    *(f"trait.{name}." for name in ("variance", "polygenic", "base", "recorded", "lethal")),
+POPULATION = "population"  # where the tables name a model, marks what the scheme achieved
+MOST_MODELS = 50
+_TAKEN = (*CRITERIA, "age", POPULATION, "true", "generation", "inbreeding")
+_STATISTICS = (
+    "bias",
+    "dispersion",
+    "accuracy",
+    "gain_from",
+    "genetic_variance",
+    "focal_variance",
+    "candidate_accuracy",
 )
 
 
@@ -50,8 +57,8 @@ class FitSettings(Section):
 class Run(Section):
     name: str = Field(default="study", pattern=r"^\w[\w.-]*$")
     """Results go to results/NAME unless --out is given."""
-    paper: Literal["simulated", "field", "mastitis"] = "simulated"
-    """simulated or field: Bermann et al. (2021), Tables 1, 2 or 3. mastitis: Parker Gaddis et al. (2015)."""
+    paper: str | None = "simulated"
+    """simulated or field: Bermann et al. (2021). mastitis: Parker Gaddis et al. (2015). null: no paper."""
     seed: int = Field(default=1, ge=0)
     """With the number of the replicate, it fixes every random draw."""
     replicates: int = Field(default=5, ge=1, le=100_000)
@@ -66,84 +73,108 @@ class Run(Section):
 
 class Settings(SimulationDesign, Run):
     fit: FitSettings = FitSettings()
-    """The threshold models, with the pedigree and with genotypes."""
-    dairy: DairyDesign = DairyDesign()
-    """The sires and daughters of the mastitis study."""
-    comparison: ComparisonSettings = ComparisonSettings()
-    """Its two-stage methods and predictive checks."""
+    """How the models are fitted, unless they say otherwise."""
+    models: dict[str, dict[str, Any]] = {}
+    """By name, each with the options of `fit`. {} is the simulated model, without and with genotypes."""
+    statistics: dict[str, str] = {}
+    """Your own by name, each as module:function."""
+
+    # A paper's own sections, by the first stage that uses each.
+    STAGE_SECTIONS: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    def why_unused(self, name: str) -> str:
+        """What sets this study apart, if that leaves the setting without effect."""
+        section, _, key = name.partition(".")
+        if self.traits and section == "trait" and key in TraitDesign.model_fields:
+            return "that lists traits; set it in each of them"
+        return "that lists traits or models" if name == "fit.genetic_variance" and not self.is_plain else ""
 
     def uses(self, name: str) -> bool:
-        """Whether this kind of study has the setting or section."""
-        return not f"{name}.".startswith(_BROILER_ONLY if self.paper == "mastitis" else _DAIRY_ONLY)
+        """Whether this study has the setting or section."""
+        return not self.why_unused(name)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has just the trait y and the default models."""
+        return not (self.traits or self.models)
+
+    def check_names(self) -> None:
+        """Refuse what is misspelt or has no meaning. That is an error even in one scenario of a sweep."""
+        check_traits(self)
+        self._check_models()
+        for plan in (*self.populations, self.breeding):
+            for setting, criterion in plan.criteria.items():
+                known = [*CRITERIA, *self.models, *(["age"] if setting == "culling" else [])]
+                if criterion not in known and not is_reference(criterion):
+                    raise InputError(
+                        f"breeding.{setting} cannot be {criterion!r}: "
+                        f"it should be {', '.join(known)} or module:function"
+                    )
+                if setting == "mating_on" and criterion in ("tm", "tmg", *self.models):
+                    raise InputError(
+                        f"breeding.mating_on cannot be {criterion}, since the founders have no records"
+                    )
+        for name, reference in self.statistics.items():
+            if not is_reference(reference):
+                raise InputError(f"statistics.{name} must read module:function")
+            if name.startswith(_STATISTICS):
+                raise InputError(f"statistics.{name} starts as one of ours does; choose another name")
+
+    def _check_models(self) -> None:
+        if len(self.models) > MOST_MODELS:
+            raise InputError(f"models: a study has at most {MOST_MODELS}")
+        for name in self.models:
+            if name in _TAKEN or not re.fullmatch(r"\w[\w +-]*", name):
+                raise InputError(
+                    f"models.{name}: a name has letters, digits, blanks and _ + -, "
+                    f"and is none of {', '.join(_TAKEN)}"
+                )
+        self.study_models(self.first_replicate)
 
     def check(self) -> None:
         """Refuse a design that cannot be carried out, naming the setting."""
-        if self.paper == "mastitis":
-            self.dairy.check(self)
-        else:
-            check_design(self)
+        check_design(self)
+        for name, model in self.study_models(self.first_replicate).items():
+            if model.genotypes and not self.genotyped(self.breeding):
+                raise InputError(f"models.{name} needs genotypes, but genotyping.generations is 0")
+
+    def check_validation(self) -> None:
+        """Refuse a population that can be simulated, but whose models cannot be validated."""
+        check_validation(self)
+
+    def model_defaults(self, replicate: int) -> dict[str, Any]:
+        """The first replicate has the study's own seed, so that `validate --seed` gives its very numbers."""
+        return self.fit.model_dump(exclude={"genetic_variance"}) | {
+            "seed": self.seed + (replicate - 1) * 2**32
+        }
+
+    def study_models(self, replicate: int) -> dict[str, StudyModel]:
+        """Those that are validated."""
+        components, listed, models = self.components, dict(self.models), {}
+        if not listed:
+            given = {"variance": {GENETIC: self.fit.genetic_variance}} if self.fit.genetic_variance else {}
+            is_linear = next(iter(components.traits.values())).kind == "linear"
+            pedigree, genomic = ("BLUP", "ssGBLUP") if is_linear else ("TM", "TMG")
+            listed = {pedigree: given} | (
+                {genomic: given | {"genotypes": True}} if self.genotyped(self.breeding) else {}
+            )
+        for name, options in listed.items():
+            try:
+                models[name] = StudyModel.of(options, components, self.model_defaults(replicate))
+            except InputError as error:
+                raise InputError(f"models.{name}: {error}") from None
+        return models
+
+    @property
+    def own_functions(self) -> list[str]:
+        """Each module:function that the study names."""
+        named = [
+            criterion for plan in (*self.populations, self.breeding) for criterion in plan.criteria.values()
+        ]
+        named += [options.get("function", "") for options in self.models.values()]
+        return list(dict.fromkeys(filter(is_reference, [*named, *self.statistics.values()])))
 
     @property
     def replicate_numbers(self) -> range:
         """The replicates to run."""
         return range(self.first_replicate, self.first_replicate + self.replicates)
-
-
-def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one mapping with dotted names."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        name = f"{prefix}{key}"
-        if value is None and any(known.startswith(f"{name}.") for known in NAMES):
-            continue  # a section whose lines are all commented out
-        inner = flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
-        if twice := flat.keys() & inner.keys():
-            raise InputError(f"{min(twice)} is set twice")
-        flat |= inner
-    return flat
-
-
-def _defaults(section: Section, prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in section:
-        flat |= _defaults(value, f"{prefix}{key}.") if isinstance(value, Section) else {prefix + key: value}
-    return flat
-
-
-NAMES = _defaults(Settings())  # every dotted name, with its default
-
-
-def check_name(name: str) -> None:
-    """Refuse a name that is no setting, and suggest the nearest."""
-    if name not in NAMES:
-        inside = [known for known in NAMES if f".{name}." in f".{known}."]
-        near = inside or difflib.get_close_matches(name, [*NAMES, "sweep"], n=1)
-        hint = f"did you mean {' or '.join(near)}?" if near else "`threshbreed init` writes them all"
-        raise InputError(f"{name} is not a setting; {hint}")
-
-
-def parse(flat: Mapping[str, Any]) -> Settings:
-    """Settings from dotted names. Each value is checked on its own; `Settings.check` checks the design."""
-    nested: dict[str, Any] = {}
-    for name, value in flat.items():
-        check_name(name)
-        if isinstance(value, bool) and not isinstance(NAMES[name], bool):
-            raise InputError(f"{name} cannot be a yes/no value")
-        *sections, key = name.split(".")
-        section = nested
-        for part in sections:
-            section = section.setdefault(part, {})
-        section[key] = value
-    try:
-        settings = Settings.model_validate(nested)
-    except ValidationError as error:
-        problems = {}
-        for problem in error.errors():
-            place = ".".join(map(str, problem["loc"])) + "."
-            name = next(name for name in flat if place.startswith(f"{name}."))
-            reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-            problems[name] = f"{name} cannot be {flat[name]!r}: {reason}"
-        raise InputError("\n".join(problems.values())) from None
-    if unused := [name for name in flat if not settings.uses(name)]:
-        raise InputError(f"{unused[0]} is not a setting of a study whose paper is {settings.paper}")
-    return settings

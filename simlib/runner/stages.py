@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simlib.code_fingerprint import PACKAGE, fingerprint
+from simlib.runner.papers import module_of
 from simlib.runner.scenarios import Scenario, Study
 from simlib.store import atomic
 
@@ -23,21 +24,28 @@ STAGES = {
         "genome.qtl",
         "genome.snp_layout",
         "genome.qtl_layout",
+        "genome.snp_alleles",
+        "genome.qtl_alleles",
+        "genome.snp_allele_draw",
+        "genome.qtl_allele_draw",
         "history",
     ),
     "breeding": (
         "genome.min_segregating",
         "trait",
+        "traits",
+        "correlations",
         "breeding",
         "populations",
         "genotyping",
         "paper",
-        "dairy",
     ),
-    "fit": ("fit", "comparison"),
-    "validation": (),
+    "fit": ("fit", "models"),
+    "validation": ("statistics",),
 }
-_OF_GENOMIC_SELECTION = ("fit.maf", "fit.frequencies", "fit.blend", "fit.tune")
+_OF_GENOMIC_SELECTION = tuple(
+    f"fit.{name}" for name in ("maf", "frequencies", "variances_from", "blend", "tune", "tau", "omega")
+)
 # Each file of a replicate: the stage that writes it, and its path in the output folder.
 FILES = {
     "history": ("history", "work/history/{key}/{replicate}.npz"),
@@ -46,6 +54,7 @@ FILES = {
     "evaluations": ("fit", "work/fit/{key}/{replicate}.evaluations.npz"),
     "summary": ("validation", "work/validation/{key}/{replicate}.summary.npz"),
 }
+JOB_FILE = "work/settings/{key}.json"  # a command line has too little room for some settings
 INPUTS = {
     "history": (),
     "breeding": ("history",),
@@ -56,23 +65,43 @@ INPUTS = {
 
 def stage_settings(scenario: Scenario, stage: str) -> dict[str, Any]:
     """The only settings that the stage's job is given."""
-    names = [name for earlier in _up_to(stage) for name in STAGES[earlier]]
-    plans = (scenario.settings.breeding, *scenario.settings.populations)
-    if stage == "breeding" and any("tmg" in (plan.selection, plan.culling) for plan in plans):
-        names += _OF_GENOMIC_SELECTION
+    settings = scenario.settings
+    names = [
+        name for step in _up_to(stage) for name in (*STAGES[step], *settings.STAGE_SECTIONS.get(step, ()))
+    ]
+    if stage == "breeding":
+        criteria = {
+            name for plan in (settings.breeding, *settings.populations) for name in plan.criteria.values()
+        }
+        names += [f"models.{name}" for name in criteria & settings.models.keys()]
+        if criteria & {*settings.models, *scenario.code}:  # a user's rule may fit any model
+            names += ["fit.method", *_OF_GENOMIC_SELECTION]
+        elif "tmg" in criteria:
+            names += _OF_GENOMIC_SELECTION
     prefixes = tuple(f"{name}." for name in names)
     return {name: value for name, value in scenario.resolved.items() if f"{name}.".startswith(prefixes)}
 
 
+def stage_job(scenario: Scenario, stage: str) -> dict[str, Any]:
+    """The stage's settings, and those of the user's functions that they name."""
+    settings = stage_settings(scenario, stage)
+    text = json.dumps(settings)
+    return {
+        "settings": settings,
+        "code": {name: own for name, own in scenario.code.items() if json.dumps(name) in text},
+    }
+
+
 def stage_key(scenario: Scenario, stage: str) -> str:
     """The name of the stage's folder. Scenarios share it if they agree on its settings and code."""
-    code = code_version(stage, scenario.settings.paper)
-    return _digest(json.dumps([stage, code, stage_settings(scenario, stage)], sort_keys=True).encode())
+    job, code = stage_job(scenario, stage), code_version(stage, scenario.settings.paper)
+    own_code = [located.fingerprint for located in job["code"].values()]
+    return _digest(json.dumps([stage, code, job["settings"], own_code]).encode())  # the traits' order counts
 
 
 def study_key(study: Study) -> str:
     """Changes with any setting of any scenario, and with the code of any stage or of the report."""
-    code = code_version("validation", study.settings.paper), _report_version()
+    code = code_version("validation", study.settings.paper), _report_version(study.settings.paper)
     return _digest(json.dumps([code, study.to_config()]).encode())
 
 
@@ -94,17 +123,19 @@ def summary_file(scenario: Scenario, replicate: int | str) -> str:
 
 
 @cache
-def code_version(stage: str, paper: str) -> str:
+def code_version(stage: str, paper: str | None) -> str:
     """Changes with the libraries, and with the code that this stage or an earlier one can reach."""
-    module = "simlib.studies.mastitis.steps" if paper == "mastitis" else "simlib.runner.steps"
-    roots = [("simlib.runner.steps" if step == "history" else module, step) for step in _up_to(stage)]
+    roots = [(module_of(None if step == "history" else paper, "steps"), step) for step in _up_to(stage)]
     return _digest(" ".join([fingerprint(*roots), *map(version, LIBRARIES)]).encode())
 
 
 @cache
-def _report_version() -> str:
-    templates = [path.read_bytes() for path in sorted(PACKAGE.glob("report/templates/*.html"))]
-    return _digest(b"".join([fingerprint(("simlib.runner.results", "write_results")).encode(), *templates]))
+def _report_version(paper: str | None) -> str:
+    templates = [path.read_bytes() for path in sorted(PACKAGE.rglob("*.html"))]
+    code = fingerprint(
+        ("simlib.runner.results", "write_results"), (module_of(paper, "report"), "write_report")
+    )
+    return _digest(b"".join([code.encode(), *templates]))
 
 
 def _up_to(stage: str) -> list[str]:

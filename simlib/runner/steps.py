@@ -1,6 +1,6 @@
 """The jobs of the workflow, from files to files: `python -m simlib.runner.steps STEP ARGUMENTS`.
 
-A replicate's step takes its settings as JSON, the number of the replicate, its inputs and its outputs.
+A replicate's step takes the file of its settings, the number of the replicate, its inputs and its outputs.
 A replicate that cannot be fitted is a result too: its files then hold the group `failure`, and nothing else.
 """
 
@@ -8,16 +8,19 @@ import json
 import resource
 import sys
 import time
-from collections.abc import Callable
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.linalg import LinAlgError
 
-from simlib.errors import ConvergenceError, InputError, TooLargeError
+from simlib.errors import ConvergenceError, InputError, OwnCodeError, TooLargeError
 from simlib.runner import replicate
-from simlib.runner.settings import Settings, parse
+from simlib.runner.papers import part
+from simlib.runner.parsing import parse
+from simlib.runner.settings import Settings
 from simlib.runner.stages import INPUTS
+from simlib.schemes import own_code
 from simlib.simulation.genome import Genome
 from simlib.store import load_arrays, save_arrays
 
@@ -47,23 +50,27 @@ def fit(settings: Settings, number: int, animals: Path, genotypes: Path, out: Pa
     from simlib.runner.summary import save_groups
 
     evaluations = replicate.fit(settings, number, _dataset(animals, genotypes), out.with_suffix(".chains"))
-    save_groups(out, {evaluation.name: evaluation.to_arrays() for evaluation in evaluations})
+    save_groups(out, {str(k): evaluation.to_arrays() for k, evaluation in enumerate(evaluations)})
 
 
-def validation(_settings: Settings, _number: int, animals: Path, fits: Path, out: Path) -> None:
+def validation(settings: Settings, number: int, animals: Path, fits: Path, out: Path) -> None:
     """Compare the fits with each other and with the truth."""
     from simlib.runner import summary
+    from simlib.runner.judging import Judge
+    from simlib.simulation.achieved import achieved
     from simlib.simulation.population import Population
     from simlib.validation.evaluation import Evaluation
 
     stored = summary.load_groups(animals)
     population = Population.from_arrays(stored["population"])
     evaluations = [Evaluation.from_arrays(arrays) for arrays in summary.load_groups(fits).values()]
+    judge = Judge(settings, number, population, evaluations)
     tables = {
-        "statistics": replicate.statistics(population, evaluations),
-        "generations": summary.generations(population, evaluations),
-        "focal": summary.focal(evaluations),
+        "statistics": judge.statistics(),
+        "generations": judge.trends(),
+        "focal": judge.focal(),
         "linkage": stored["linkage"],
+        "achieved": achieved(population),
     }
     summary.save_groups(out, tables)
 
@@ -77,25 +84,19 @@ def _dataset(animals: Path, genotypes: Path) -> "Dataset":
     return Population.from_arrays(load_groups(animals)["population"], panel).dataset()
 
 
-STEPS: dict[str, Callable[..., None]] = {step.__name__: step for step in (history, breeding, fit, validation)}
-
-
 def _run(step: str, settings: Settings, number: int, files: list[Path]) -> None:
     """Run the step or, if this replicate cannot be fitted, pass on why."""
-    steps, count = STEPS, len(INPUTS[step])
-    if settings.paper == "mastitis":
-        from simlib.studies.mastitis import steps as dairy
-
-        steps = STEPS | dairy.STEPS
+    work = history if step == "history" else getattr(part(settings.paper, "steps"), step)
+    count = len(INPUTS[step])
     failure: dict[str, Any] | None = next(
         filter(None, (load_arrays(path, "failure/") for path in files[:count])), None
     )
     if failure is None:
         try:
-            steps[step](settings, number, *files)
+            work(settings, number, *files)
             return
-        except TooLargeError:
-            raise  # the machine's fault and not the replicate's, so it is tried again
+        except (TooLargeError, OwnCodeError):
+            raise  # not the replicate's fault, so it is tried again
         except (InputError, ConvergenceError, LinAlgError) as error:
             print(_line(error), file=sys.stderr)
             kind, _, reason = _line(error).partition(": ")
@@ -116,8 +117,12 @@ def main(step: str, *arguments: str) -> int:
 
             write_results(Path(arguments[0]), Path())
         else:
-            _run(step, parse(json.loads(arguments[0])), int(arguments[1]), list(map(Path, arguments[2:])))
+            job = json.loads(Path(arguments[0]).read_bytes())
+            with own_code.importable(job["code"]):
+                _run(step, parse(job["settings"]), int(arguments[1]), list(map(Path, arguments[2:])))
     except (InputError, ConvergenceError) as error:
+        if isinstance(error, OwnCodeError) and error.__cause__:
+            traceback.print_exception(error.__cause__)
         print(_line(error), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3
     except OSError as error:

@@ -11,23 +11,6 @@ from simlib.store import load_arrays, save_arrays
 
 if TYPE_CHECKING:
     from simlib.simulation.population import Population
-    from simlib.validation.evaluation import Evaluation
-
-
-def generations(population: "Population", evaluations: list["Evaluation"]) -> pd.DataFrame:
-    """Each generation's mean inbreeding, true value and whole-data EBV, in residual SD from the founders."""
-    truth = population.truth()
-    columns = {"inbreeding": population.pedigree.inbreeding, "true": truth["tbv_probit"]}
-    columns |= {evaluation.name: evaluation.whole for evaluation in evaluations}
-    return pd.DataFrame(columns).groupby(truth["generation"]).mean().reset_index()
-
-
-def focal(evaluations: list["Evaluation"]) -> pd.DataFrame:
-    """The partial and whole EBV of the focal animals."""
-    return pd.concat(
-        pd.DataFrame({"model": e.name, "partial": e.partial[e.focal], "whole": e.whole[e.focal]})
-        for e in evaluations
-    )
 
 
 def linkage(population: "Population", ancestors: np.ndarray) -> dict[str, np.ndarray]:

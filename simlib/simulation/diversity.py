@@ -3,6 +3,7 @@
 import numpy as np
 
 from simlib.genetics import bits
+from simlib.simulation.genome import Genome
 
 LD_DISTANCES = np.array([0.01, 0.03, 0.1, 0.3, 1, 3, 10]) / 100  # Morgans
 
@@ -10,6 +11,23 @@ LD_DISTANCES = np.array([0.01, 0.03, 0.1, 0.3, 1, 3, 10]) / 100  # Morgans
 def frequencies(haplotypes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The frequency of allele 1 at these bits."""
     return bits.column_counts(haplotypes)[columns] / len(haplotypes)
+
+
+def minor_frequencies(genome: Genome, haplotypes: np.ndarray) -> np.ndarray:
+    """At each whole locus: of all alleles but the commonest."""
+    p, first = frequencies(haplotypes, genome.columns), genome.first_bits
+    return np.minimum(np.add.reduceat(p, first), 1 - np.maximum.reduceat(p, first)).round(12)
+
+
+def homozygosity(genome: Genome, haplotypes: np.ndarray) -> np.ndarray:
+    """Of each animal, at the SNP."""
+    first, bit_count, counts = genome.take(~genome.is_qtl).first_bits, genome.snps, []
+    for snps in np.split(haplotypes[:, : genome.snp_words], range(64, len(haplotypes), 64)):  # fit the cache
+        differing = snps[0::2] ^ snps[1::2]
+        if len(first) < bit_count:
+            differing = np.maximum.reduceat(bits.unpack(differing, bit_count), first, axis=1)
+        counts.append(bits.row_counts(differing))
+    return 1 - np.concatenate(counts) / max(len(first), 1)
 
 
 def ld_decay(

@@ -1,7 +1,8 @@
 """Whether a design can be carried out. Quick to import."""
 
+import re
 from collections import Counter
-from math import log
+from math import log, prod
 
 from simlib.errors import InputError
 from simlib.simulation.design import (
@@ -12,6 +13,38 @@ from simlib.simulation.design import (
     too_few_segregating,
 )
 from simlib.simulation.theory import expected_heterozygosity
+from simlib.simulation.trait_design import MATERNAL, TraitDesign
+
+MOST_TRAITS = 100
+# Columns of the records, and names that the tables give to other things.
+_TAKEN = ("id", "generation", "sex", "sire", "dam", "litter", "herd", "index", "alive", "candidate")
+_ONLY_FOR = {"incidence": ["binary"], "shares": ["ordinal"], "mean": ["linear"]}
+_ONLY_FOR |= {"threshold": ["binary", "ordinal"], "lethal": ["binary", "ordinal"]}
+
+
+def check_traits(design: SimulationDesign) -> None:
+    """Refuse names and settings of the traits that have no meaning."""
+    if len(design.traits) > MOST_TRAITS:
+        raise InputError(f"traits: a study has at most {MOST_TRAITS}")
+    lower = [name.lower() for name in design.traits]
+    for name in design.traits:
+        if not re.fullmatch(r"[^\W\d]\w*", name) or lower.count(name.lower()) > 1:
+            raise InputError(f"traits.{name}: a name has letters, digits and _, and differs from the others")
+        if name.lower() in _TAKEN or name.endswith(MATERNAL) or name.startswith("probit"):
+            raise InputError(f"traits.{name}: that name has another meaning here; choose another")
+    for prefix, trait in _by_setting(design).items():
+        for setting, kinds in _ONLY_FOR.items():
+            if (
+                trait.kind not in kinds
+                and getattr(trait, setting) != type(trait).model_fields[setting].default
+            ):
+                raise InputError(f"{prefix}.{setting} has no meaning for a {trait.kind} trait")
+        if trait.kind == "ordinal" and (len(trait.shares) < 2 or abs(sum(trait.shares) - 1) > 1e-6):
+            raise InputError(f"{prefix}.shares needs the share of each category, and they must add up to 1")
+
+
+def _by_setting(design: SimulationDesign) -> dict[str, TraitDesign]:
+    return {f"traits.{name}": trait for name, trait in design.traits.items()} or {"trait": design.trait}
 
 
 def check_design(design: SimulationDesign) -> None:
@@ -27,12 +60,13 @@ def check_design(design: SimulationDesign) -> None:
         try:
             _check_founders(design, plan)
             _check_animals(design, plan)
+            _check_index(design, plan)
             _check_genotyping(design, plan)
         except InputError as error:
             raise InputError(
                 f"population {plan.name}: {error}" if design.populations else str(error)
             ) from None
-    _check_loci(design)
+    check_loci(design)
 
 
 def check_validation(design: SimulationDesign) -> None:
@@ -40,10 +74,16 @@ def check_validation(design: SimulationDesign) -> None:
     plan = design.breeding
     if plan.generations < 2:
         raise InputError(f"breeding.generations: {plan.name} has {plan.generations}, and validation needs 2")
-    _check_threshold(design, plan)
+    for (prefix, trait), residual in zip(
+        _by_setting(design).items(), design.components.residual.diagonal(), strict=True
+    ):
+        if residual <= 1e-9 * trait.variance:
+            raise InputError(f"{prefix}.heritability leaves no residual variance, which the models need")
+        _check_records(plan, prefix, trait)
 
 
-def _check_loci(design: SimulationDesign) -> None:
+def check_loci(design: SimulationDesign) -> None:
+    """Refuse a genome or a history that cannot be simulated."""
     genome, past = design.genome, design.history
     genome.check_layouts()
     snps = genome.snps if past.kept_snps is None else past.kept_snps
@@ -52,9 +92,9 @@ def _check_loci(design: SimulationDesign) -> None:
         raise InputError("history.kept_snps and history.kept_qtl cannot exceed genome.snps and genome.qtl")
     if not qtl and (design.trait.polygenic < 1 or not snps):
         raise InputError("genome.qtl can be 0 only if there are SNP and trait.polygenic is 1")
-    if not snps and any(map(design.genotyped, design.plans())):
-        raise InputError("genome.snps is 0, so genotyping.generations must be 0")
-    if genome.min_segregating:
+    if design.has_several_alleles and past.engine == "coalescent":
+        raise InputError("history.engine: coalescent has loci of two alleles only; take rescaled or exact")
+    if genome.min_segregating and not design.has_several_alleles:
         sizes = past.effective_sizes
         heterozygosity = expected_heterozygosity(sizes, past.mutation_rate)
         # Watterson's relation, doubled to leave the close cases to the count in the founders.
@@ -95,24 +135,53 @@ def _check_animals(design: SimulationDesign, plan: BreedingDesign) -> None:
         return
     if plan.sires > plan.dams and plan.mating != "gametes":
         raise InputError("breeding.sires is above breeding.dams, so some sires would have no mate")
-    if design.trait.lethal:
-        _check_threshold(design, plan)
-    if plan.generations > 1:
-        living = 1 - design.trait.incidence * design.trait.lethal
-        shares = (
-            plan.male_share * (living if design.trait.recorded == "all" else 1),
-            (1 - plan.male_share) * living,
-        )
-        for sex, needed, share in zip(("sire", "dam"), plan.replaced, shares, strict=True):
-            if needed > (supply := round(share * plan.born)):
-                raise too_few_candidates(sex, needed, f"a generation has about {supply}")
+    if plan.herds > plan.dams:
+        raise InputError("breeding.herds is above breeding.dams, so some herds would have no litter")
+    for prefix, trait in _by_setting(design).items():
+        if trait.herd and plan.herds < 2:
+            raise InputError(f"{prefix}.herd needs breeding.herds of 2 or more")
+        if trait.lethal:
+            _check_records(plan, prefix, trait)
+    if plan.generations > 1 and plan.too_few == "stop":
+        _check_candidates(design, plan)
 
 
-def _check_threshold(design: SimulationDesign, plan: BreedingDesign) -> None:
-    recorded, dead = _recorded(design, plan), _dead(design, plan)
-    if dead in (0, recorded):
+def _check_candidates(design: SimulationDesign, plan: BreedingDesign) -> None:
+    sexes = (
+        ("sire", "females", plan.male_share, plan.sons_per_sire, plan.sons_per_litter),
+        ("dam", "males", 1 - plan.male_share, plan.daughters_per_sire, plan.daughters_per_litter),
+    )
+    for needed, (sex, other_sex, share, per_sire, per_litter) in zip(plan.replaced, sexes, strict=True):
+        risks = [
+            t
+            for t in design.components.traits.values()
+            if t.lethal and not {other_sex, "sibs"} & {*t.conditions}
+        ]
+        living = round(plan.born * share * (1 - plan.sibs) * prod(1 - t.category_shares[0] for t in risks))
+        supply = min(living, plan.sires * (per_sire or living), plan.dams * (per_litter or living))
+        if needed > supply:
+            raise too_few_candidates(sex, needed, f"a generation has about {supply}")
+
+
+def _check_index(design: SimulationDesign, plan: BreedingDesign) -> None:
+    components = design.components
+    on_records = {*plan.criteria.values(), *(source.selection for source in plan.founders)} & {
+        "ebv",
+        "phenotype",
+    }
+    known = list(components.traits) if on_records else components.merits
+    if unknown := [name for name in plan.index if name not in known]:
+        raise InputError(f"breeding.index.{unknown[0]}: this selection can weigh only {', '.join(known)}")
+    if plan.index and not any(plan.index.values()):
+        raise InputError("breeding.index needs a weight other than 0")
+
+
+def _check_records(plan: BreedingDesign, prefix: str, trait: TraitDesign) -> None:
+    if not (recorded := round(plan.born * _recorded_share(plan, trait))):
+        raise InputError(f"{prefix}.recorded leaves no record; see breeding.sibs and breeding.male_share")
+    if trait.kind == "binary" and (dead := round(trait.incidence * recorded)) in (0, recorded):
         raise InputError(
-            f"trait.incidence: {design.trait.incidence:g} of {recorded} animals leaves a generation "
+            f"{prefix}.incidence: {trait.incidence:g} of {recorded} animals leaves a generation "
             f"with no {'survivors' if dead else 'deaths'}"
         )
 
@@ -128,13 +197,15 @@ def _check_genotyping(design: SimulationDesign, plan: BreedingDesign) -> None:
         )
     if max(typed, default=0) > plan.generations:
         raise InputError(f"breeding.genotyped goes past the {plan.generations} breeding.generations")
+    if typed and not (design.genome.snps and design.history.kept_snps != 0):
+        raise InputError("genome.snps is 0, so genotyping.generations must be 0")
     if not typed and plan.selection == "tmg":
         raise InputError("breeding.selection is tmg, but genotyping.generations is 0")
-    if plan.mating in ("like", "unlike") and plan.mating_on in ("tm", "tmg"):
-        raise InputError(f"breeding.mating_on cannot be {plan.mating_on}, since the founders have no records")
     if not typed - {0}:
         return
-    most = plan.born - _dead(design, plan) * (genotyping.who != "all")
+    dying = [design.components.traits[name] for name in design.components.deciding_survival]
+    living = prod(1 - _dying_share(plan, trait) for trait in dying if trait.threshold == "by_generation")
+    most = plan.born if genotyping.who == "all" else round(plan.born * living)
     if (genotyping.per_generation or 0) > most:
         raise InputError(f"genotyping.per_generation is above the {most} animals to choose from")
     parents = sum(plan.replaced)
@@ -142,9 +213,18 @@ def _check_genotyping(design: SimulationDesign, plan: BreedingDesign) -> None:
         raise InputError(f"genotyping.per_generation must be at least 1, and cover {parents} new parents")
 
 
-def _recorded(design: SimulationDesign, plan: BreedingDesign) -> int:
-    return plan.born if design.trait.recorded == "all" else round(plan.born * (1 - plan.male_share))
+def _recorded_share(plan: BreedingDesign, trait: TraitDesign) -> float:
+    shares = {
+        "males": plan.male_share,
+        "females": 1 - plan.male_share,
+        "sibs": plan.sibs,
+        "candidates": 1 - plan.sibs,
+    }
+    conditions = set(trait.conditions)
+    if conditions >= {"males", "females"} or conditions >= {"sibs", "candidates"}:
+        return 0
+    return prod(shares.get(who, 1) for who in conditions)
 
 
-def _dead(design: SimulationDesign, plan: BreedingDesign) -> int:
-    return round(design.trait.incidence * _recorded(design, plan))
+def _dying_share(plan: BreedingDesign, trait: TraitDesign) -> float:
+    return _recorded_share(plan, trait) * trait.category_shares[0]

@@ -1,4 +1,4 @@
-"""What the populations of a replicate share: the trait, one pedigree, and the animals that found them."""
+"""What the populations of a replicate share: the traits, one pedigree, and the animals that found them."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError
-from simlib.genetics import bits
 from simlib.genetics.pedigree import Pedigree
 from simlib.simulation.design import HISTORY, BreedingDesign, SimulationDesign, too_few_segregating
+from simlib.simulation.diversity import minor_frequencies
 from simlib.simulation.genome import Genome
 from simlib.simulation.meiosis import haplotype_rows
+from simlib.simulation.population import Population
 from simlib.simulation.selection import best_first, own_merit
-from simlib.simulation.traits import Liability
-
-# What a founder brings along. Its number is its place in the herdbook.
-_CARRIED = ["number", "male", "tbv", "polygene", "liability"]
+from simlib.simulation.traits import Traits
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +59,19 @@ class Herdbook:
         return Pedigree(np.flatnonzero(needed[:-1]), sire, dam), row[numbers]
 
 
+@dataclass(frozen=True, eq=False)
+class BredPopulation:
+    """A finished population. Its animals also have a polygene, and a number in the herdbook."""
+
+    plan: BreedingDesign
+    population: Population
+    herdbook: Herdbook
+
+
 class FounderPool:
     """The last historical generation, and the later ones that are kept in `cohorts` to give founders."""
 
-    trait: Liability
+    traits: Traits
 
     def __init__(
         self, design: SimulationDesign, genome: Genome, ancestors: np.ndarray, rng: np.random.Generator
@@ -79,11 +86,13 @@ class FounderPool:
     def founders(
         self, plan: BreedingDesign, rng: np.random.Generator, residuals: np.random.Generator
     ) -> Cohort:
-        """The sires, then the dams."""
+        """The sires, then the dams. An animal's number is its place in the herdbook."""
         if self.design.trait.base == "history":
             founders = self._chosen(plan, rng)
             self._check_segregating(founders.haplotypes)
             return founders
+        if plan.sires + plan.dams > len(self.ancestors) // 2:
+            raise InputError(f"history.sizes ends with too few animals for {plan.sires + plan.dams} founders")
         drawn = rng.choice(len(self.ancestors) // 2, plan.sires + plan.dams, replace=False)
         haplotypes = self.ancestors[haplotype_rows(drawn)]
         self._check_segregating(haplotypes)
@@ -97,10 +106,10 @@ class FounderPool:
         rng: np.random.Generator,
         residuals: np.random.Generator,
     ) -> Cohort:
-        """Scale the trait in these animals, and give them their values."""
-        self.trait = Liability.drawn(self.design.trait, self.genome.qtl_columns, haplotypes, rng)
-        values = self.trait.express(haplotypes, np.arange(len(numbers)) < males, residuals)
-        return Cohort(pd.DataFrame({"number": numbers, **values, "alive": True}), haplotypes)
+        """Scale the traits in these animals, and give them their values."""
+        self.traits = Traits.drawn(self.design.components, self.design.trait, self.genome, haplotypes, rng)
+        values = self.traits.of_founders(haplotypes, np.arange(len(numbers)) < males, residuals)
+        return Cohort(pd.DataFrame({"number": numbers, **values}), haplotypes)
 
     def _chosen(self, plan: BreedingDesign, rng: np.random.Generator) -> Cohort:
         animals, haplotypes, taken = [], [], np.empty(0, int)
@@ -108,23 +117,24 @@ class FounderPool:
             cohort = self.cohorts[source.population, source.generation]
             pool = cohort.animals
             eligible = (pool["male"] == (source.sex == "male")) & ~pool["number"].isin(taken)
-            eligible &= pool["alive"] | (not self.design.trait.lethal)
-            merit = own_merit(pool, source.selection, rng) * (1 if source.direction == "high" else -1)
-            rows = best_first(merit, eligible.to_numpy())[: source.count]
+            merit = own_merit(pool, source.selection, self.traits.components.weights(plan.index), rng)
+            merit *= 1 if source.direction == "high" else -1
+            rows = best_first(merit, (eligible & pool["candidate"]).to_numpy())[: source.count]
             if len(rows) != source.count:
                 raise InputError(
                     f"breeding.founders: {plan.name} needs {source.count} {source.sex}s, but generation "
                     f"{source.generation} of {source.population} has only {len(rows)}"
                 )
-            animals.append(pool[_CARRIED].iloc[rows])
+            animals.append(pool[["number", "male", *self.traits.inborn]].iloc[rows])
             haplotypes.append(cohort.haplotypes[haplotype_rows(rows)])
             taken = np.append(taken, animals[-1]["number"])
         return Cohort(pd.concat(animals, ignore_index=True), np.vstack(haplotypes))
 
     def _check_segregating(self, founders: np.ndarray) -> None:
         genome, least = self.genome, self.design.genome.min_segregating
-        varying = np.bitwise_or.reduce(founders) & ~np.bitwise_and.reduce(founders)
-        segregates = bits.unpack(varying[None], 64 * len(varying))[0, genome.columns]
-        for name, loci in (("QTL", genome.is_qtl), ("SNP", ~genome.is_qtl)):
+        if not least:
+            return
+        segregates, is_qtl = minor_frequencies(genome, founders) > 0, genome.is_qtl[genome.first_bits]
+        for name, loci in (("QTL", is_qtl), ("SNP", ~is_qtl)):
             if (count := segregates[loci].sum()) < least * loci.sum():
                 raise too_few_segregating(f"{count} of {loci.sum()} {name}")

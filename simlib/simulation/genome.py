@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from simlib.simulation.design import GenomeDesign, Layout
+from simlib.simulation.genome_design import GenomeDesign, Layout
 
 
 @dataclass(frozen=True, eq=False)
 class Genome:
-    """Two-allele loci in map order. A haplotype is a row of words: those of the SNP, then those of the QTL.
+    """Loci in map order. A haplotype is a row of words: those of the SNP, then those of the QTL.
+
+    A locus of several alleles is a run of two-allele ones at one position: one for each allele but the first.
 
     Attributes
     ----------
@@ -21,11 +23,14 @@ class Genome:
         Position of each locus on its chromosome.
     is_qtl
         A locus is either a QTL or a SNP.
+    allele
+        The allele that each bit marks, counted from 0. None if all loci have two.
     """
 
     chromosome: np.ndarray
     morgans: np.ndarray
     is_qtl: np.ndarray
+    allele: np.ndarray | None = None
 
     @classmethod
     def random(cls, morgans: Sequence[float], snps: int, qtl: int, rng: np.random.Generator) -> "Genome":
@@ -47,21 +52,37 @@ class Genome:
 
     def take(self, loci: np.ndarray) -> "Genome":
         """The loci that a mask marks."""
-        return Genome(self.chromosome[loci], self.morgans[loci], self.is_qtl[loci])
+        return Genome(**{name: values[loci] for name, values in self.to_arrays().items()})
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """For `simlib.store`."""
-        return {"chromosome": self.chromosome, "morgans": self.morgans, "is_qtl": self.is_qtl}
+        arrays = {"chromosome": self.chromosome, "morgans": self.morgans, "is_qtl": self.is_qtl}
+        return arrays if self.allele is None else arrays | {"allele": self.allele}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Genome":
         """The reverse of `to_arrays`."""
-        return cls(arrays["chromosome"], arrays["morgans"], arrays["is_qtl"])
+        return cls(arrays["chromosome"], arrays["morgans"], arrays["is_qtl"], arrays.get("allele"))
 
     @cached_property
     def maps(self) -> list[np.ndarray]:
         """The positions on each chromosome that carries a locus."""
         return np.split(self.morgans, np.flatnonzero(np.diff(self.chromosome)) + 1)
+
+    @property
+    def alleles(self) -> np.ndarray:
+        """The allele that each bit marks."""
+        return np.ones(len(self.is_qtl), int) if self.allele is None else self.allele
+
+    @property
+    def whole_loci(self) -> np.ndarray:
+        """For each bit, the number of the locus that it is part of."""
+        return np.cumsum(self.alleles == 1) - 1
+
+    @property
+    def first_bits(self) -> np.ndarray:
+        """Where each whole locus starts."""
+        return np.flatnonzero(self.alleles == 1)
 
     @property
     def snps(self) -> int:
@@ -102,8 +123,12 @@ class Genome:
 
     @property
     def snp_names(self) -> np.ndarray:
-        """M1, M2, ... through the genome."""
-        return np.array([f"M{k + 1}" for k in range(self.snps)], object)
+        """M1, M2, ... through the genome. The third allele of M2 is M2_3."""
+        snps = self.take(~self.is_qtl)
+        pairs = zip((snps.whole_loci + 1).tolist(), (snps.alleles + 1).tolist(), strict=True)
+        return np.array(
+            [f"M{locus}" if allele == 2 else f"M{locus}_{allele}" for locus, allele in pairs], object
+        )
 
 
 def _scatter(morgans: Sequence[float], count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -132,7 +157,7 @@ def _place(
         if isinstance(part.positions, list):
             positions.append(np.array(part.positions) / 100)
         elif part.positions == "even":
-            positions.append((np.arange(count) + 0.5) * length / max(count, 1))
+            positions.append(np.array([length / 2]) if count == 1 else np.linspace(0, length, count))
         else:
             positions.append(streams[part.positions].uniform(0, length, count))
     return np.repeat(np.arange(len(parts)), counts), np.concatenate(positions)

@@ -1,7 +1,7 @@
-"""The historical population: random mating, drift and recurrent mutation."""
+"""The historical population: random mating, drift and mutation."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +10,10 @@ from simlib import threads
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.numerics import memory
-from simlib.simulation import diversity, meiosis
-from simlib.simulation.design import HistoryDesign, SimulationDesign
+from simlib.simulation import alleles, diversity, meiosis
+from simlib.simulation.design import SimulationDesign
 from simlib.simulation.genome import Genome
+from simlib.simulation.genome_design import HistoryDesign
 
 # A rescaled step covers at most this share of its age, and holds at least this many animals.
 COARSENESS = 0.1
@@ -39,17 +40,19 @@ def designed_history(
     past, sizes = design.history, design.history.effective_sizes
     loci = design.genome.snps + design.genome.qtl
     largest = max(step.size for step in _STEPS.get(past.engine, rescaled_steps)(sizes))
+    width = 8 if design.has_several_alleles else 1  # bits to a locus
     memory.require(
-        (100 + sizes[-1]) * loci + (64 + loci / len(design.genome.karyotype)) * largest,
+        width * ((100 + sizes[-1]) * loci + (64 + loci / len(design.genome.karyotype)) * largest),
         f"a history of {max(sizes):,} animals (history.sizes) and {loci:,} loci (genome.snps, genome.qtl)",
     )
     genome = Genome.laid_out(design.genome, stream("genome"), once("genome"))
-    start, draws = np.full(loci, 0.5), {"random": stream("frequencies"), "random_once": once("frequencies")}
-    for kind, chosen in zip(past.frequencies, (~genome.is_qtl, genome.is_qtl), strict=True):
-        if kind in draws:
-            start[chosen] = draws[kind].random(chosen.sum())
-    rates = np.take(past.mutation_rates, genome.is_qtl.astype(int))
-    haplotypes = simulate_history(genome, sizes, rates, past.engine, stream("history"), start)
+    start = alleles.start_frequencies(design, genome, stream, once)
+    rates, renews = (np.take(pair, 1 * genome.is_qtl) for pair in (past.mutation_rates, past.new_alleles))
+    if design.has_several_alleles:
+        steps = _STEPS[past.engine](sizes)
+        genome, haplotypes = _history_of_alleles(genome, steps, rates, renews, start, stream("history"))
+    else:
+        haplotypes = simulate_history(genome, sizes, rates, past.engine, stream("history"), start[:, 1])
     if past.kept_maf is past.kept_snps is past.kept_qtl is None:
         return genome, haplotypes
     kept = _kept(past, genome, haplotypes, stream("kept loci"))
@@ -60,12 +63,9 @@ def designed_history(
 def _kept(
     past: HistoryDesign, genome: Genome, haplotypes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    p = diversity.frequencies(haplotypes, genome.columns)
-    kept = np.minimum(p, 1 - p).round(12) > (-1 if past.kept_maf is None else past.kept_maf)
-    for name, kind, wanted in (
-        ("snps", ~genome.is_qtl, past.kept_snps),
-        ("qtl", genome.is_qtl, past.kept_qtl),
-    ):
+    kept = diversity.minor_frequencies(genome, haplotypes) > (-1 if past.kept_maf is None else past.kept_maf)
+    is_qtl = genome.is_qtl[genome.first_bits]
+    for name, kind, wanted in (("snps", ~is_qtl, past.kept_snps), ("qtl", is_qtl, past.kept_qtl)):
         found = np.flatnonzero(kept & kind)
         if len(found) < (wanted or kind.any()):
             raise InputError(
@@ -74,7 +74,7 @@ def _kept(
             )
         if wanted is not None:
             kept[rng.permutation(found)[wanted:]] = False
-    return kept
+    return kept[genome.whole_loci]
 
 
 def simulate_history(
@@ -97,13 +97,44 @@ def simulate_history(
         chromosome = partial(coalescent_chromosome, sizes)
     else:
         chromosome = partial(_forward_chromosome, _STEPS[engine](sizes))
-    ends = np.cumsum([len(positions) for positions in genome.maps])
-    rates, starts = (np.split(np.broadcast_to(each, ends[-1]), ends[:-1]) for each in (mutation_rate, start))
-    tasks = zip(genome.maps, rates, starts, rng.spawn(len(genome.maps)), strict=True)
+    tasks = _by_chromosome(genome, (mutation_rate, start), rng)
     by_locus = np.vstack(threads.spread(lambda task: bits.transpose(chromosome(*task), len(task[0])), tasks))
-    return np.hstack(
-        [bits.transpose(by_locus[loci], 2 * sizes[-1]) for loci in (~genome.is_qtl, genome.is_qtl)]
-    )
+    return _haplotypes(genome, by_locus, 2 * sizes[-1])
+
+
+def _history_of_alleles(
+    genome: Genome,
+    steps: list[Step],
+    rates: np.ndarray,
+    renews: np.ndarray,
+    start: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Genome, np.ndarray]:
+    """For loci of any number of alleles. Each is a byte meanwhile, and a bit for each allele at the end."""
+
+    def chromosome(task: tuple) -> tuple[np.ndarray, np.ndarray]:
+        morgans, rates, renews, start, rng = task
+        counts = (start > 0).sum(axis=1)
+        mutate = partial(alleles.mutate, rates, renews, counts, rng)
+        last = _drift(alleles.drawn(2 * steps[0].size, start, rng), steps, np.repeat(morgans, 8), mutate, rng)
+        return alleles.as_bits(last, counts)
+
+    parts = threads.spread(chromosome, _by_chromosome(genome, (rates, renews, start), rng))
+    widths, by_locus = map(np.concatenate, zip(*parts, strict=True))
+    loci = np.repeat(np.arange(len(widths)), widths)
+    genome = replace(genome.take(loci), allele=1 + np.arange(len(loci)) - (widths.cumsum() - widths)[loci])
+    return genome, _haplotypes(genome, by_locus, 2 * steps[-1].size)
+
+
+def _by_chromosome(genome: Genome, values: tuple, rng: np.random.Generator) -> Iterator[tuple]:
+    """Each one's map, its part of these values of the loci, and its own random numbers."""
+    ends = np.cumsum([len(positions) for positions in genome.maps])
+    parts = (np.split(np.full(ends[-1], each) if np.isscalar(each) else each, ends[:-1]) for each in values)
+    return zip(genome.maps, *parts, rng.spawn(len(genome.maps)), strict=True)
+
+
+def _haplotypes(genome: Genome, by_locus: np.ndarray, count: int) -> np.ndarray:
+    return np.hstack([bits.transpose(by_locus[loci], count) for loci in (~genome.is_qtl, genome.is_qtl)])
 
 
 def exact_steps(sizes: Sequence[int]) -> list[Step]:
@@ -136,13 +167,26 @@ _STEPS = {"exact": exact_steps, "rescaled": rescaled_steps}
 def _forward_chromosome(
     steps: list[Step], morgans: np.ndarray, rates: np.ndarray, start: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    current = meiosis.random_haplotypes(2 * steps[0].size, start, rng)
     classes = [(np.flatnonzero(rates == rate), rate) for rate in np.unique(rates)]
+
+    def mutate(young: np.ndarray, span: float) -> None:
+        for columns, rate in classes:
+            meiosis.mutate(young, columns, rate * span, rng)
+
+    return _drift(meiosis.random_haplotypes(2 * steps[0].size, start, rng), steps, morgans, mutate, rng)
+
+
+def _drift(
+    current: np.ndarray,
+    steps: list[Step],
+    morgans: np.ndarray,
+    mutate: Callable[[np.ndarray, float], None],
+    rng: np.random.Generator,
+) -> np.ndarray:
     for step in steps[1:]:
         parents = rng.integers(len(current) // 2, size=2 * step.size)
         young = np.zeros((len(parents), current.shape[1]), np.uint64)
         meiosis.recombine(current, parents, step.span == 1, morgans * step.span, young, rng)
-        for columns, rate in classes:
-            meiosis.mutate(young, columns, rate * step.span, rng)
+        mutate(young, step.span)
         current = young
     return current

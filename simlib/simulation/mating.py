@@ -22,7 +22,7 @@ def litter_sizes(plan: BreedingDesign, rng: np.random.Generator) -> np.ndarray:
 def parents_of_young(
     plan: BreedingDesign,
     litters: np.ndarray,
-    merit: Callable[[], np.ndarray],
+    merit: np.ndarray,
     relationships: Callable[[], np.ndarray],
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +35,7 @@ def parents_of_young(
         return rng.integers(plan.sires, size=born), plan.sires + rng.integers(plan.dams, size=born)
     mates, dams = rng.permutation(np.resize(rng.permutation(plan.sires), plan.dams)), np.arange(plan.dams)
     if plan.mating in ("like", "unlike"):
-        values = merit().round(8)
+        values = merit.round(8)
         ranked = mates[np.lexsort((mates, values[mates] * (1 if plan.mating == "like" else -1)))]
         mates[np.argsort(values[plan.sires :], kind="stable")] = ranked
     elif plan.mating != "random":
@@ -48,13 +48,35 @@ def parents_of_young(
 
 
 def males(plan: BreedingDesign, dams: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which offspring of these dams are male. Chance rounds an exact share that is no whole number."""
+    """Which offspring of these dams are male."""
     chance = rng.random(len(dams))
     if plan.sexes == "random":
         return chance < plan.male_share
-    # Along a queue of the litters in random order, a male comes when the expected count passes an integer.
-    litter = rng.permutation(dams.max() + 1)[dams] * (plan.sexes == "exact_in_litter")
-    passed = np.floor(rng.random() + plan.male_share * np.arange(len(dams) + 1))
-    male = np.empty(len(dams), bool)
-    male[np.lexsort((chance, litter))] = np.diff(passed) > 0
-    return male
+    if plan.sexes == "rounded_in_litter":
+        wanted = np.floor((plan.male_share * np.bincount(dams)).round(9) + 0.5)
+        return place_in_family(dams, chance) < wanted[dams]
+    return _exact_share(plan.male_share, dams, plan.sexes == "exact_in_litter", chance, rng)
+
+
+def sibs(plan: BreedingDesign, dams: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Which offspring of these dams are set aside for tests."""
+    return _exact_share(plan.sibs, dams, True, rng.random(len(dams)), rng)
+
+
+def place_in_family(families: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How many of each animal's family have a lower value."""
+    order, places = np.lexsort((values, families)), np.empty(len(families), int)
+    places[order] = np.arange(len(order)) - np.searchsorted(families[order], families[order])
+    return places
+
+
+def _exact_share(
+    share: float, dams: np.ndarray, in_litter: bool, chance: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Chance rounds a share that is no whole number."""
+    # Along a queue of the litters in random order, one is marked when the expected count passes an integer.
+    litter = rng.permutation(dams.max() + 1)[dams] * in_litter
+    passed = np.floor(rng.random() + share * np.arange(len(dams) + 1))
+    marked = np.empty(len(dams), bool)
+    marked[np.lexsort((chance, litter))] = np.diff(passed) > 0
+    return marked

@@ -18,11 +18,14 @@ def expected_heterozygosity(sizes: Sequence[int], mutation_rate: float) -> float
     return list(heterozygosities(sizes, mutation_rate, 0.5))[-1]
 
 
-def heterozygosities(sizes: Sequence[int], mutation_rate: float, start: float) -> Iterator[float]:
-    """Mean 2pq in each generation."""
-    kept, heterozygosity = exp(-4 * mutation_rate), start
+def heterozygosities(
+    sizes: Sequence[int], mutation_rate: float, start: float, alleles: float = 2
+) -> Iterator[float]:
+    """The mean in each generation, with mutation among so many alleles, which may be infinitely many."""
+    most, heterozygosity = 1 - 1 / alleles, start
+    kept = exp(-2 * mutation_rate / most) if most else 1
     for size in sizes:
-        heterozygosity = (kept * heterozygosity + (1 - kept) / 2) * (1 - 0.5 / size)
+        heterozygosity = (kept * heterozygosity + (1 - kept) * most) * (1 - 0.5 / size)
         yield heterozygosity
 
 

@@ -1,121 +1,126 @@
-"""QTL effects, breeding values, liabilities and the threshold."""
+"""The one simulator of traits: from genes and environments to liabilities, and from those to records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from simlib.errors import InputError
-from simlib.jit import kernel
-from simlib.simulation.design import TraitDesign
+from simlib.simulation.components import Components
+from simlib.simulation.genome import Genome
+from simlib.simulation.qtl import Architecture, draw_effects
+from simlib.simulation.trait_design import DefaultTrait, TraitDesign, column
 
-
-def draw_effects(count: int, distribution: str, gamma_shape: float, rng: np.random.Generator) -> np.ndarray:
-    """Unscaled QTL effects with random signs: "gamma", "normal" or "uniform"."""
-    draw = {
-        "gamma": lambda: rng.gamma(gamma_shape, size=count),
-        "normal": lambda: rng.normal(size=count),
-        "uniform": lambda: rng.random(count),
-    }
-    return draw[distribution]() * rng.choice([-1.0, 1.0], count)
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Architecture:
-    """The QTL of an additive trait.
+class Traits:
+    """An animal's `latent` value of each trait is settled at birth. It shows as its liability if recorded."""
 
-    Attributes
-    ----------
-    columns, effects
-        The bit of each QTL, in increasing order, and the effect of one copy of its allele 1.
-    centre
-        The founders' mean sum of effects.
-    """
-
-    columns: np.ndarray
-    effects: np.ndarray
-    centre: float
-
-    @classmethod
-    def scaled(
-        cls, founders: np.ndarray, columns: np.ndarray, effects: np.ndarray, variance: float
-    ) -> "Architecture":
-        """Give the founders' breeding values mean 0 and this variance."""
-        if not variance:
-            return cls(columns, 0 * effects, 0.0)
-        raw = cls(columns, effects, 0.0).breeding_values(founders)
-        if raw.std() <= 1e-9 * np.abs(effects).max(initial=0):
-            raise InputError("genome.qtl: the founders do not differ at any QTL; ask for more of them")
-        scale = np.sqrt(variance) / raw.std()
-        return cls(columns, effects * scale, raw.mean() * scale)
-
-    def breeding_values(self, haplotypes: np.ndarray) -> np.ndarray:
-        """The true breeding value of each animal."""
-        if not len(self.columns):
-            return np.zeros(len(haplotypes) // 2)
-        first, last = self.columns[0] // 64, self.columns[-1] // 64
-        effects = np.zeros(64 * (last + 1 - first))
-        effects[self.columns - 64 * first] = self.effects
-        sums = _sum_effects(np.ascontiguousarray(haplotypes[:, first : last + 1]), effects)
-        return sums[0::2] + sums[1::2] - self.centre
-
-
-@dataclass(frozen=True, eq=False)
-class Liability:
-    """The sum of the QTL effects, a polygene and a normal residual."""
-
-    design: TraitDesign
+    components: Components
     qtl: Architecture
+    polygenic: float
 
     @classmethod
     def drawn(
-        cls, design: TraitDesign, columns: np.ndarray, base: np.ndarray, rng: np.random.Generator
-    ) -> "Liability":
-        """With effects for the QTL at these bits, scaled in the haplotypes `base`."""
-        effects = draw_effects(len(columns), design.effects, design.gamma_shape, rng)
-        variance = design.variance * design.heritability * (1 - design.polygenic)
-        return cls(design, Architecture.scaled(base, columns, effects, variance))
+        cls,
+        components: Components,
+        design: DefaultTrait,
+        genome: Genome,
+        base: np.ndarray,
+        rng: np.random.Generator,
+    ) -> "Traits":
+        """With QTL effects that are scaled in the haplotypes `base`."""
+        effects = np.column_stack(
+            [draw_effects(genome.take(genome.is_qtl), design, rng) for _ in components.merits]
+        )
+        covariance = components.genetic * (1 - design.polygenic)
+        return cls(
+            components, Architecture.scaled(base, genome.qtl_columns, effects, covariance), design.polygenic
+        )
 
-    def express(
+    @property
+    def inborn(self) -> list[str]:
+        """The columns that an animal takes along to another population."""
+        merits, traits = self.components.merits, self.components.traits
+        genetic = [column(kind, name) for kind in ("tbv", "polygene") for name in merits]
+        return [*genetic, *(column(kind, name) for kind in ("latent", "liability") for name in traits)]
+
+    def of_founders(self, haplotypes: np.ndarray, male: np.ndarray, rng: np.random.Generator) -> Columns:
+        """Each is of its own litter and herd, and alive. Its liabilities show, but it has no records."""
+        count, living = len(male), np.ones(len(male), bool)
+        unknown = np.zeros((count, len(self.components.merits)))
+        levels = dict.fromkeys(self.components.shared, np.arange(count))
+        values = self.of_young(haplotypes, levels, unknown, unknown, np.ones(count), rng)
+        values |= {"male": male, "sib": ~living, "alive": living, "candidate": living}
+        for name, trait in self.components.traits.items():
+            shown = is_recorded(trait, values)
+            values[column("liability", name)] = np.where(shown, values[column("latent", name)], np.nan)
+        return values
+
+    def of_young(
         self,
         haplotypes: np.ndarray,
-        male: np.ndarray,
+        levels: Mapping[str, np.ndarray],
+        dams: np.ndarray,
+        parent_average: np.ndarray,
+        mendelian: np.ndarray,
         rng: np.random.Generator,
-        parent_average: np.ndarray | float = 0.0,
-        mendelian: np.ndarray | float = 1.0,
-    ) -> dict[str, np.ndarray]:
-        """male, tbv, polygene and liability, which is NaN for an animal that has no record.
+    ) -> Columns:
+        """tbv, polygene and latent. `dams` are the true values of each animal's dam.
 
         The polygene is the `parent_average` plus a term with the share `mendelian` of its base variance.
         """
-        trait, polygene = self.design, np.zeros(len(male))
-        residuals = rng.normal(0, np.sqrt(trait.variance * (1 - trait.heritability)), len(male))
-        if trait.polygenic:
-            variance = trait.variance * trait.heritability * trait.polygenic
-            polygene = rng.normal(parent_average, np.sqrt(mendelian * variance), len(male))
-        tbv = self.qtl.breeding_values(haplotypes) + polygene
-        liability = np.where(male & (trait.recorded == "females"), np.nan, tbv + residuals)
-        return {"male": male, "tbv": tbv, "polygene": polygene, "liability": liability}
+        components, count = self.components, len(dams)
+        surroundings, polygenes = self.environments(levels, count, rng), np.zeros(dams.shape)
+        if self.polygenic:
+            sampling = _normals(self.polygenic * components.genetic, count, rng)
+            polygenes = parent_average + np.sqrt(mendelian)[:, None] * sampling
+        tbv = self.qtl.breeding_values(haplotypes) + polygenes
+        latent = tbv[:, : len(components.traits)] + dams @ components.from_dam + surroundings
+        tables = {"tbv": tbv, "polygene": polygenes, "latent": latent}
+        return {
+            column(kind, name): values
+            for kind, table in tables.items()
+            for name, values in zip(components.merits, table.T, strict=False)  # the traits come first
+        }
+
+    def environments(
+        self, levels: Mapping[str, np.ndarray], count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Records by traits: the mean, the effects of each record's `levels` (from 0), and its residual."""
+        components = self.components
+        values = np.array([[trait.mean for trait in components.traits.values()]])
+        for group, covariance in components.shared.items():
+            if covariance.any():
+                values = values + _normals(covariance, levels[group].max() + 1, rng)[levels[group]]
+        return values + _normals(components.residual, count, rng)
 
 
-def survivors(liabilities: np.ndarray, incidence: float) -> np.ndarray:
-    """Who lives when the lowest share `incidence` dies. Animals with no liability (NaN) are not at risk."""
-    alive = np.ones(len(liabilities), bool)
-    alive[np.argsort(liabilities)[: round(incidence * np.isfinite(liabilities).sum())]] = False
-    return alive
+def is_recorded(trait: TraitDesign, animals: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which animals have a record, from their columns male, sib and alive."""
+    male, sib = animals["male"], animals["sib"]
+    are = {"all": male | ~male, "males": male, "females": ~male, "sibs": sib, "candidates": ~sib}
+    are["survivors"] = animals["alive"]
+    return np.all([are["all"], *(are[who] for who in trait.conditions)], axis=0)
 
 
-@kernel
-def _sum_effects(words: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """Eight QTL at a time, from a table of the 256 sums that a byte can stand for."""
-    sums, table = np.zeros(len(words)), np.zeros((8, 256))
-    for word in range(words.shape[1]):
-        for byte in range(8):
-            for bit in range(8):
-                for lower in range(1 << bit):
-                    table[byte, lower + (1 << bit)] = table[byte, lower] + effects[64 * word + 8 * byte + bit]
-        for row in range(len(words)):
-            alleles, total = words[row, word], 0.0
-            for byte in range(8):
-                total += table[byte, (alleles >> np.uint64(8 * byte)) & np.uint64(255)]
-            sums[row] += total
-    return sums
+def as_records(trait: TraitDesign, liabilities: np.ndarray) -> np.ndarray:
+    """The values of a linear trait, or else the categories from 0."""
+    if trait.kind == "linear":
+        return liabilities
+    below = np.cumsum(trait.category_shares)[:-1]
+    if trait.threshold == "fixed":
+        base = NormalDist(0, trait.variance**0.5)
+        return 1.0 * np.searchsorted([base.inv_cdf(share) for share in below], liabilities)
+    ranks = np.argsort(np.argsort(liabilities))
+    return 1.0 * np.searchsorted(np.round(below * len(ranks)), ranks, side="right")
+
+
+def _normals(covariance: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Drawn as correlations, so that the traits' units make no difference."""
+    sd = np.sqrt(np.diag(covariance))
+    unit = np.where(sd > 0, sd, 1)
+    correlations = covariance / np.outer(unit, unit) + np.diag(sd == 0)
+    return rng.standard_normal((count, len(sd))) @ np.linalg.cholesky(correlations).T * sd

@@ -14,7 +14,7 @@ from simlib.inference.mixed_model import MixedModel
 from simlib.models.design import animals_of
 from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
-from simlib.models.spec import MARKER, Chains, Covariance, Model
+from simlib.models.spec import INDEX, MARKER, Chains, Covariance, Model
 
 FEWEST_FOCAL = 3
 _STORED_AS = {"variance_factor": "spread"}  # format version 1 fixes the names in files
@@ -59,6 +59,8 @@ class Evaluation:
         base), and their degrees of freedom. Another program's solutions have none.
     variance_limits
         The 95% interval of `genetic_variance`.
+    trait
+        Its name, or that of the index. Release 0.1.0 stored none.
     """
 
     name: str
@@ -73,6 +75,7 @@ class Evaluation:
     draws: np.ndarray
     draws_df: float
     variance_limits: np.ndarray
+    trait: str = ""
 
     def to_arrays(self) -> dict[str, Any]:
         """For `store.save_arrays`."""
@@ -81,7 +84,8 @@ class Evaluation:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Evaluation":
         """From `store.load_arrays`."""
-        chosen: dict[str, Any] = {f.name: arrays[_STORED_AS.get(f.name, f.name)] for f in fields(cls)}
+        stored = {field.name: _STORED_AS.get(field.name, field.name) for field in fields(cls)}
+        chosen: dict[str, Any] = {name: arrays[key] for name, key in stored.items() if key in arrays}
         return cls(**{name: value if value.ndim else value.item() for name, value in chosen.items()})
 
 
@@ -153,6 +157,7 @@ def evaluate(
                 draws=(draws.values - draws.base[:, None]).astype(np.float32),
                 draws_df=draws.df,
                 variance_limits=np.array([variance.lower, variance.upper]),
+                trait=[*model.trait_names, INDEX][k],
             )
         )
     return Validation(evaluations, partials, whole)

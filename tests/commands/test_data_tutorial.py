@@ -7,8 +7,8 @@ import pandas as pd
 
 from simlib.cli import main
 from simlib.runner import replicate
+from simlib.runner.parsing import parse
 from simlib.runner.scenarios import load_study
-from simlib.runner.settings import parse
 
 TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
 

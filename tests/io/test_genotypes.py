@@ -154,3 +154,12 @@ def test_a_declared_code_and_a_copied_row(tmp_path):
         [0, 1, 3, 0],
         [0, 1, 1, 0],
     ]
+
+
+def test_a_negative_position_excludes_a_snp_as_in_plink(tmp_path):
+    ids, counts = random_counts(9, 5)
+    doses = np.where(counts == 3, np.nan, counts)
+    bed_reader.to_bed(tmp_path / "a.bed", doses, properties={"iid": ids, "bp_position": [1, -2, 3, -4, 5]})
+    genotypes = read_genotypes(tmp_path / "a.bed", log := Log())
+    assert np.array_equal(genotypes.counts(), counts[:, ::2])
+    assert log.findings["id"].tolist() == ["sid2", "sid4"]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from simlib.commands.simulations.verbs import simulate
+from simlib.runner.parsing import parse
 from simlib.simulation.population import Population
 from simlib.simulation.selection import liability_blup
 from tests.io.qmsim_files import PRM, QZWSLRM, distances, read_data, replicate_trends, trends
@@ -31,8 +32,12 @@ def counts(path):
 
 
 def by_allele(path):
-    pairs = (re.findall(r"(\d):\s*(\S+)", row) for row in rows(path))
-    return pd.DataFrame({int(allele): float(value) for allele, value in row} for row in pairs).fillna(0)
+    pairs = (re.findall(r"(\d+):\s*(\S+)", row) for row in rows(path))
+    return (
+        pd.DataFrame({int(allele): float(value) for allele, value in row} for row in pairs)
+        .fillna(0)
+        .sort_index(axis=1)
+    )
 
 
 def test_just_the_files_asked_for_are_written(written):
@@ -104,8 +109,8 @@ def test_real_qmsims_ebv_solve_our_equations_but_for_the_mean(shared):
     data = read_data(shared / "reference/qmsim" / QZWSLRM[1])
     columns = {"sire": data["Sire"] - 1, "dam": data["Dam"] - 1, "generation": data["G"]}
     animals = pd.DataFrame(columns | {"liability": data["Phen"], "tbv": data["QTL"]})
-    population = Population(animals, None, None, 0, 0.1, None)
-    ours, ratio = liability_blup(population, "newest"), 0.9 / data["QTL"][data["G"] == 10].var()
+    population = Population(animals, None, None, None, parse({"trait.heritability": 0.1}).components, None)
+    ours, ratio = liability_blup(population, "newest")["ebv"], 0.9 / data["QTL"][data["G"] == 10].var()
     for ebv, mean in ((data["Final_EBV"], 0), (ours, (data["Phen"] - ours).mean())):
         residuals = (data["Phen"] - mean - ebv).fillna(0)
         assert np.allclose(ratio * population.pedigree.inverse @ ebv, residuals, rtol=0, atol=1e-3)

@@ -1,13 +1,15 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from simlib.report import sweep_figures
-from simlib.report.study_tables import paper_tables
-from simlib.report.sweep_tables import differs, summarise
-from simlib.runner.products import figure_groups
+from simlib.report.study_tables import differs, summarise
+from simlib.runner.outputs import figure_groups
 from simlib.runner.scenarios import load_study
+from simlib.studies.broilers.tables import paper_tables
 
 NAMES = ["bias", "accuracy", "accuracy_ratio", "dispersion", "gain_from_phenotypes", "genetic_variance"]
 KEYS = [(name, model) for name in NAMES for model in ("TM", "TMG")]
@@ -22,7 +24,12 @@ def statistics(seed=1, scenario="a", shift=0.0):
     true = rng.uniform(0.3, 0.7, len(rows))
     estimated = true + rng.normal(shift, 0.05, len(rows))
     return rows.assign(
-        scenario=scenario, true=true, estimated=estimated, lower=estimated - 0.06, upper=estimated + 0.06
+        scenario=scenario,
+        trait="y",
+        true=true,
+        estimated=estimated,
+        lower=estimated - 0.06,
+        upper=estimated + 0.06,
     )
 
 
@@ -51,7 +58,9 @@ def test_means_errors_and_coverage_are_the_textbooks():
 
 def test_gains_are_those_of_table_2_with_jackknife_errors():
     def gains(rows):
-        means = pd.concat(paper_tables(rows, "simulated", True).values()).set_index(["statistic", "model"])
+        means = pd.concat(paper_tables(rows, "simulated", [], True).values()).set_index(
+            ["statistic", "model"]
+        )
         means = means[means.index.get_level_values(0).str.startswith("gain")]
         return means[["estimated", "true"]].assign(difference=means["estimated"] - means["true"])
 
@@ -91,3 +100,25 @@ def test_every_scenario_is_on_one_sheet():
         (4, True),
     ]
     assert figure_groups(load_study("demo")) == []
+
+
+def test_compared_panels_share_their_scale_and_no_labels_overlap():
+    levels = [(h2, who) for h2 in (0.05, 0.1, 0.3) for who in ("survivors", "candidates", "selected", "all")]
+    points = pd.DataFrame(
+        levels, list("abcdefghijkl"), ["traits.survival_to_weaning.heritability", "genotyping.who"]
+    )
+    table = pd.concat(statistics(k, name) for k, name in enumerate(points.index))
+    table.loc[table["model"] == "TMG", ["estimated", "true"]] += 0.3
+    rows = summarise(table).query("statistic == 'accuracy'").set_index("scenario")
+    panels = {
+        f"Gain in accuracy from genotypes, survival_to_weaning, {m}": own for m, own in rows.groupby("model")
+    }
+    maps, curves = sweep_figures.heat_maps(panels, points), sweep_figures.curves(panels, points)
+    dots = sweep_figures.dots(panels, list(points.index))
+    limits = [ax.images[0].get_clim() for ax in maps.axes]
+    assert limits[:4] == limits[4:] and limits[2][1] > 2 * rows["difference"].abs().max()  # chance stays pale
+    assert len({ax.get_ylim() for ax in curves.axes}) == len({ax.get_xlim() for ax in dots.axes}) == 1
+    for figure in (maps, curves, dots):
+        figure.draw_without_rendering()
+        boxes = [ax.get_tightbbox() for ax in figure.axes]
+        assert not [(a, b) for a, b in combinations(boxes, 2) if a.overlaps(b)]

@@ -6,9 +6,11 @@ from scipy import stats
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.runner import replicate
-from simlib.runner.settings import parse
+from simlib.runner.parsing import parse
+from simlib.simulation.genome import Genome
+from simlib.simulation.qtl import Architecture, draw_effects
 from simlib.simulation.selection import liability_blup
-from simlib.simulation.traits import Architecture, draw_effects
+from simlib.simulation.trait_design import DefaultTrait
 
 SMALL = {
     "genome.karyotype": [100, 50, 50],
@@ -38,7 +40,7 @@ def parents(animals, generation):
 def test_breeding_values_are_sums_of_effects_scaled_in_the_founders():
     rng = np.random.default_rng(1)
     alleles, columns = rng.integers(2, size=(60, 300)), 70 + np.sort(rng.choice(230, 131, replace=False))
-    trait = Architecture.scaled(bits.pack(alleles), columns, rng.normal(size=131), 0.4)
+    trait = Architecture.scaled(bits.pack(alleles), columns, rng.normal(size=(131, 1)), np.array([[0.4]]))
     sums = (alleles[0::2] + alleles[1::2])[:, columns] @ trait.effects
     assert trait.breeding_values(bits.pack(alleles)) == pytest.approx(sums - sums.mean())
     assert sums.var() == pytest.approx(0.4)
@@ -48,7 +50,8 @@ def test_breeding_values_are_sums_of_effects_scaled_in_the_founders():
     ("name", "sizes"), [("gamma", stats.gamma(0.4)), ("normal", stats.halfnorm), ("uniform", stats.uniform)]
 )
 def test_effects_have_their_distribution_and_random_signs(name, sizes):
-    effects = draw_effects(4000, name, 0.4, np.random.default_rng(2))
+    rng = np.random.default_rng(2)
+    effects = draw_effects(Genome.random([1], 0, 4000, rng), DefaultTrait(effects=name), rng)
     assert stats.kstest(np.abs(effects), sizes.cdf).pvalue > 0.001
     assert abs(np.sign(effects).sum()) < 4 * np.sqrt(4000)
 
@@ -84,7 +87,7 @@ def test_the_blup_for_selection_solves_the_dense_equations():
     y, a = population.animals["liability"].to_numpy(), population.pedigree.block(np.arange(510))
     inverse = np.linalg.inv(0.3 * a + 0.7 * np.eye(510))
     expected = 0.3 * a @ inverse @ (y - (inverse @ y).sum() / inverse.sum())
-    assert liability_blup(population) == pytest.approx(expected, abs=1e-4)
+    assert liability_blup(population)["ebv"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("criterion", ["ebv", "tm", "tmg"])

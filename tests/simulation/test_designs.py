@@ -10,7 +10,7 @@ from scipy import stats
 from simlib.errors import InputError
 from simlib.genetics import bits
 from simlib.runner import replicate
-from simlib.runner.settings import parse
+from simlib.runner.parsing import parse
 from simlib.simulation import mating
 from simlib.simulation.design import BreedingDesign
 from simlib.simulation.diversity import frequencies
@@ -69,7 +69,7 @@ def test_loci_lie_where_the_layout_says():
     (one, _), (two, _) = history(changes), history(changes, 2)
     snps, qtl = one.take(~one.is_qtl), one.take(one.is_qtl)
     assert np.bincount(snps.chromosome).tolist() == [8, 4, 4]
-    assert snps.morgans[:8] == pytest.approx(np.arange(1, 16, 2) / 16)
+    assert snps.morgans[:8] == pytest.approx(np.arange(8) / 7)
     assert qtl.chromosome.tolist() == [0, 1, 1, 2, 2] and qtl.morgans[0] == 0.7
     assert np.array_equal(qtl.morgans, two.morgans[two.is_qtl])
     assert not np.isin(snps.morgans[8:], two.morgans).any()
@@ -143,7 +143,7 @@ def test_sex_ratios():
 
 def pairs(design, merit=None, relationships=None, sires=3, dams=6, litter=1):
     plan, rng = BreedingDesign(sires=sires, dams=dams, mating=design), np.random.default_rng(3)
-    return mating.parents_of_young(plan, np.full(dams, litter), lambda: merit, lambda: relationships, rng)
+    return mating.parents_of_young(plan, np.full(dams, litter), merit, lambda: relationships, rng)
 
 
 @pytest.mark.parametrize(("design", "best"), [("min_inbreeding", min), ("max_inbreeding", max)])
@@ -201,7 +201,7 @@ def test_males_without_records_are_neither_thresholded_nor_ranked_on_them():
     y, a = animals["liability"].to_numpy()[rows], population.pedigree.block(np.arange(710))[:, rows]
     inverse = np.linalg.inv(0.3 * a[rows] + 0.7 * np.eye(len(rows)))
     expected = 0.3 * a @ inverse @ (y - (inverse @ y).sum() / inverse.sum())
-    assert liability_blup(population) == pytest.approx(expected, abs=1e-4)
+    assert liability_blup(population)["ebv"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_variance_sets_only_the_unit():
@@ -241,7 +241,7 @@ def test_founders_come_from_earlier_populations_with_their_values_and_kinship():
     assert up.animals["tbv"][-120:].mean() > 0 > down.animals["tbv"][-120:].mean()
     best = up.animals.query("generation == 3 and male").nlargest(10, "tbv")
     worst = (
-        down.animals.assign(ebv=liability_blup(down))
+        down.animals.assign(ebv=liability_blup(down)["ebv"])
         .query("generation == 2 and not male")
         .nsmallest(25, "ebv")
     )

@@ -6,10 +6,11 @@ import simlib
 from simlib.commands.simulations.verbs import run
 from simlib.errors import InputError
 from simlib.runner import replicate
+from simlib.runner.gathered import Gathered
+from simlib.runner.parsing import parse
 from simlib.runner.scenarios import load_study
-from simlib.runner.settings import parse
 from simlib.studies.mastitis.paper import RANKING
-from simlib.studies.mastitis.report import ranking
+from simlib.studies.mastitis.report import TABLES, ranking, study_tables
 from simlib.studies.mastitis.steps import population_of
 
 SMALL = {
@@ -112,7 +113,10 @@ def test_the_study_runs_and_equals_simulate_then_fit(tmp_path):
     accuracy = statistics[statistics["statistic"] == "accuracy"].set_index(["data", "model"])["true"]
     assert len(accuracy["full"]) == len(accuracy["restricted"]) == 7 + 2
     assert accuracy["full"].min() > 0.2
-    assert pd.read_csv(out / "table4.csv")["paper"].count() == 21
+    assert pd.read_csv(out / "table4.csv")["paper"].count() == 0  # this is not the paper's design
+    found = Gathered(load_study("gaddis2015", SMALL), out)
+    assert study_tables({name: found.table(name) for name in TABLES})["table4"]["paper"].count() == 21
+    assert pd.read_csv(out / "generations.csv")["incidence"].mean() == pytest.approx(0.3, abs=0.1)
     assert "The data are simulated" in (out / "report.html").read_text(encoding="utf-8")
 
     files = tmp_path / "files"

@@ -21,10 +21,10 @@ from simlib.errors import InputError
 from simlib.numerics import memory
 from simlib.runner import products, steps
 from simlib.runner.costs import costs
+from simlib.runner.parsing import defaults
 from simlib.runner.plan import Plan
 from simlib.runner.scenarios import load_study
-from simlib.runner.settings import NAMES
-from simlib.runner.stages import FILES, INPUTS, STAGES, save_study, stage_settings, summary_file
+from simlib.runner.stages import FILES, INPUTS, JOB_FILE, STAGES, save_study, stage_settings, summary_file
 from simlib.runner.summary import load_groups
 from simlib.store import load_arrays, save_arrays
 from tests.study.test_workflow import TINY
@@ -37,7 +37,8 @@ def run_job(plan, job):
     stage, key, number = job
     names = [*INPUTS[stage], *(name for name, (maker, _) in FILES.items() if maker == stage)]
     files = [str(plan.folder / plan.file(name, job)) for name in names]
-    return steps.main(stage, json.dumps(stage_settings(plan.scenario(key), stage)), str(number), *files)
+    plan.save_jobs()
+    return steps.main(stage, str(plan.folder / JOB_FILE.format(key=key)), str(number), *files)
 
 
 def run_pending(study, folder, stages=tuple(STAGES)):
@@ -68,7 +69,11 @@ def test_a_setting_reruns_the_stages_from_its_own_on(finished):
 def test_every_setting_of_the_design_belongs_to_a_stage():
     studies = [load_study(name).scenarios[0] for name in ("demo", "gaddis2015")]
     keyed = {name for scenario in studies for name in stage_settings(scenario, "validation")}
-    unkeyed = {name for name in NAMES.keys() - keyed if not name.startswith(("keep_", "output."))}
+    unkeyed = {
+        name
+        for name in defaults(type(studies[1].settings)).keys() - keyed
+        if not name.startswith(("keep_", "output."))
+    }
     assert unkeyed == {"name", "replicates", "first_replicate", "genome.map"}
 
 
@@ -81,10 +86,11 @@ import json, sys
 from simlib import code_fingerprint
 from simlib.runner import stages
 def versions():
-    own = code_fingerprint._module, code_fingerprint._definition
+    own = code_fingerprint.OWN._module, code_fingerprint.OWN._definition
     for cached in (*own, stages.code_version, stages._report_version):
         cached.cache_clear()
-    return [*(stages.code_version(stage, "simulated") for stage in stages.STAGES), stages._report_version()]
+    report = stages._report_version("simulated")
+    return [*(stages.code_version(stage, "simulated") for stage in stages.STAGES), report]
 before = versions()
 for name, line in json.loads(sys.argv[1]):
     text = (path := code_fingerprint.PACKAGE / name).read_text()
@@ -100,6 +106,7 @@ for name, line in json.loads(sys.argv[1]):
         ("validation/evaluation.py", "evaluate = None\n"): "--xx-",
         ("validation/lr.py", "_interval = None\n"): "---x-",
         ("report/templates/sweep.html", "text"): "----x",
+        ("studies/broilers/published.py", "SIMULATED = None\n"): "----x",
     }
     command = [sys.executable, "-c", script, json.dumps(list(edits))]
     output = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
@@ -126,7 +133,11 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
             run_job(plan, job)
         finally:
             sys.setprofile(None)
-        roots = [("simlib.runner.steps", job[0]), ("simlib.runner.settings", "parse")]
+        roots = [
+            ("simlib.runner.steps", job[0]),
+            ("simlib.runner.parsing", "parse"),
+            ("simlib.schemes.own_code", "importable"),
+        ]
         outside = {name for name in called - code_fingerprint.reach(*roots) if not name[1].startswith("<")}
         assert len(called) > 10
         assert {
@@ -144,7 +155,7 @@ def test_a_sweep_goes_on_past_what_cannot_be_fitted(tmp_path, finished, capfd):
     run_pending(load_study(path), out)
     command = ["run", str(path), "--out", str(out), "--cores", "1"]
     assert main(command) == 0
-    assert "could not be fitted: 2" in capfd.readouterr().err
+    assert "could not be fitted: 2" in capfd.readouterr().out
     failures, summary = pd.read_csv(out / "failures.csv"), pd.read_csv(out / "summary.csv")
     assert failures["stage"].tolist() == ["breeding", "settings"]
     assert "too few loci" in failures["reason"][0] and "no deaths" in failures["reason"][1]
@@ -223,16 +234,16 @@ def test_a_lack_of_memory_is_not_recorded_as_a_result(tmp_path, monkeypatch):
     assert pending(tmp_path) == {"fit": 1, "validation": 1}
 
 
-def test_a_stored_replicate_of_format_1_gives_its_report(tmp_path, monkeypatch, finished):
+def test_a_stored_replicate_of_format_1_gives_its_report(tmp_path, monkeypatch):
     study = load_study(TINY)
     summary = summary_file(study.scenarios[0], 1)
     (tmp_path / summary).parent.mkdir(parents=True)
     shutil.copy(SPECIMEN, tmp_path / summary)
-    old, new = load_groups(SPECIMEN), load_groups(finished / summary)
-    assert {name: list(group) for name, group in old.items()} == {n: list(group) for n, group in new.items()}
     monkeypatch.chdir(tmp_path)
     assert steps.main("report", str(save_study(study, tmp_path))) == 0
     assert pd.read_csv("statistics.csv")["estimated"][1] == pytest.approx(1.178466, abs=1e-6)
+    stored = load_groups(SPECIMEN)["generations"]["inbreeding"]
+    assert pd.read_csv("generations.csv")["inbreeding"].to_numpy() == pytest.approx(stored, abs=1e-5)
 
 
 def test_another_format_is_refused(tmp_path):

@@ -62,7 +62,7 @@ def test_init_writes_the_same_study_and_overwrites_nothing(preset, tmp_path):
         ("history.sizes=[[5, 1000]]", "history.sizes.*start at 0"),
         ("genotyping.generations=7", "genotyping.generations"),
         ("genotyping.per_generation=601", "genotyping.per_generation"),
-        ("genome.karyotype=duck", "genome.karyotype.*cattle, chicken"),
+        ("genome.karyotype=duck", "genome.karyotype.*cattle, chicken, pig"),
         ("genome.karyotype=[100, -1]", "genome.karyotype"),
         ("genome.map=genetic", "genome.map has no meaning"),
         ("sweep.trait.incidence=0.1", "needs one list"),
@@ -116,7 +116,7 @@ def test_scenarios_share_the_stages_that_their_settings_do_not_touch():
     shared = [sum(a == b for a, b in zip(plain, other, strict=True)) for other in others]
     assert shared == [3, 2, 1, 0, 0]
     assert plain == keys(load_study({}).scenarios[0])
-    assert plain[:2] == keys(load_study("bermann2021").scenarios[0])[:2]
+    assert plain[:2] == keys(load_study("bermann2021", {"trait.effects_per": "locus"}).scenarios[0])[:2]
 
 
 def test_the_sweep_preset_is_a_grid_and_named_scenarios():

@@ -33,14 +33,21 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("work/**/*.npz")}
 
 
-def test_a_study_runs_resumes_and_equals_simulate_then_validate(study, tmp_path):
+def test_a_study_runs_resumes_and_equals_simulate_then_validate(study, tmp_path, capfd):
     out = tmp_path / "two words"
     assert main(["run", study, "--out", str(out), "--cores", "1"]) == 0
     first, before = pd.read_csv(out / "statistics.csv"), stamps(out)
     assert list(first.columns[:6]) == ["scenario", "replicate", "model", "statistic", "estimated", "true"]
     assert len(list(out.glob("figures/*.png"))) == 5
     assert not list(out.glob("work/**/*.genotypes.npz"))
-    assert "not the paper's design" in (out / "report.html").read_text(encoding="utf-8")
+    assert "Bermann" not in (out / "report.html").read_text(encoding="utf-8")
+    assert "paper_estimated" not in pd.read_csv(out / "table1.csv")
+    printed = capfd.readouterr()
+    assert "Inbreeding" in printed.out and "TMG" in printed.out and "jobs, about 0:00:" in printed.err
+    assert (
+        "steps" not in printed.out + printed.err
+        and "5 of 6 steps" in (out / "logs/snakemake.txt").read_text()
+    )
 
     assert (
         main(
@@ -53,7 +60,7 @@ def test_a_study_runs_resumes_and_equals_simulate_then_validate(study, tmp_path)
     assert len(list(out.glob("logs/history/*/*.log"))) == 1
     assert not list(out.glob("work/history/*/*.npz"))
     assert swept["trait.heritability"].unique().tolist() == [0.3, 0.5]
-    pd.testing.assert_series_equal(swept["estimated"][: len(first)], first["estimated"])
+    pd.testing.assert_series_equal(swept["estimated"][:21], first["estimated"][:21])
 
     files = tmp_path / "files"
     assert main(["simulate", study, "--out", str(files)]) == 0
@@ -62,7 +69,7 @@ def test_a_study_runs_resumes_and_equals_simulate_then_validate(study, tmp_path)
     split = ["--split-by", "generation", "--from", "3", "--out", str(tmp_path / "check")]
     assert main(["validate", str(files / "records.csv"), *data, *model, *split]) == 0
     both = first.merge(pd.read_csv(tmp_path / "check/validation.csv"), on=["model", "statistic"])
-    assert len(both) == len(first) == 21
+    assert len(both) == len(first) - 3 == 21
     assert both["estimated"].to_numpy() == pytest.approx(both["estimate"].to_numpy(), abs=1e-6, nan_ok=True)
 
 
@@ -126,7 +133,7 @@ def test_sigterm_stops_a_run_that_a_script_put_in_the_background(study, tmp_path
     command = [sys.executable, "-m", "simlib", "run", study, "--out", tmp_path, "--set", "replicates=20"]
     background = ["bash", "-c", 'trap "" INT; exec "$@"', "bash", *command, "--cores", "1"]
     with subprocess.Popen(background, stderr=subprocess.PIPE, text=True) as run:
-        assert any(line.startswith("8 of ") for line in run.stderr)
+        assert any(re.match(r"tiny: ([89]|\d\d) of 80 jobs", line) for line in run.stderr)
         (snakemake,) = psutil.Process(run.pid).children()
         threads = snakemake.num_threads()
         run.terminate()

@@ -6,8 +6,6 @@ rule breeding:
         (str if STUDY.settings.keep_genotypes else temp)(FILES["genotypes"]),
     log:
         "logs/breeding/{key}/{replicate}.log",
-    params:
-        settings=get_settings("breeding"),
     threads: get_threads("breeding")
     resources:
         mem_mb=get_memory("breeding"),

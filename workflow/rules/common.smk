@@ -5,7 +5,6 @@ A stage's files lie in work/STAGE/KEY/, where KEY is a hash of only the settings
 
 import atexit
 import csv
-import json
 import sys
 from pathlib import Path
 
@@ -33,8 +32,9 @@ FILES = {name: pattern for name, (_, pattern) in stages.FILES.items()}
 LASTING = {"breeding": "population", "fit": "evaluations", "validation": "summary"}
 CORES = workflow.resource_settings.cores or 1
 STEP = (
-    "{PYTHON:q} -P -m simlib.runner.steps {rule} {params.settings:q} {wildcards.replicate} "
-    "{input:q} {output:q} 2> {log:q}"
+    "{PYTHON:q} -P -m simlib.runner.steps {rule} "
+    + stages.JOB_FILE.format(key="{wildcards.key}")
+    + " {wildcards.replicate} {input:q} {output:q} 2> {log:q}"
 )
 
 if workflow.is_main_process:
@@ -52,6 +52,7 @@ wildcard_constraints:
 onstart:
     stages.save_study(STUDY, Path())
     products.withdraw(STUDY, Path())
+    PLAN.save_jobs()
     # With a rate limit, Snakemake 9 polls once a second for every job that has ended, and a long sweep's
     # polling comes to take a core. Its default limit is never reached, but has no switch.
     rate = workflow.scheduling_settings.max_jobs_per_timespan
@@ -86,10 +87,6 @@ def get_inputs(stage):
 
 def get_threads(stage):
     return lambda w: PLAN.threads((stage, w.key, int(w.replicate)), CORES) if workflow.is_main_process else 1
-
-
-def get_settings(stage):
-    return lambda w: json.dumps(stages.stage_settings(PLAN.scenario(w.key), stage))
 
 
 def get_memory(stage):

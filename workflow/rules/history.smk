@@ -3,8 +3,6 @@ rule history:
         (str if STUDY.settings.keep_histories else temp)(FILES["history"]),
     log:
         "logs/history/{key}/{replicate}.log",
-    params:
-        settings=get_settings("history"),
     threads: get_threads("history")
     resources:
         mem_mb=get_memory("history"),

@@ -5,8 +5,6 @@ rule validation:
         FILES["summary"],
     log:
         "logs/validation/{key}/{replicate}.log",
-    params:
-        settings=get_settings("validation"),
     threads: 1
     resources:
         mem_mb=get_memory("validation"),

@@ -1,8 +1,5 @@
 """The command line of `fit`, `predict`, `validate` and `check`."""
 
-import sys
-import warnings
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,7 +38,4 @@ def check(options: Annotated[CheckOptions, FLAT]) -> None:
 def _run(verb: str, options: Any) -> str:
     if options.out is None and verb != "check":
         raise InputError(f"{verb} needs --out, the folder for its results")
-    once = cache(lambda text: print(f"warning: {text}", file=sys.stderr))
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: once(str(message))
-        return getattr(simlib, verb)(**vars(options)).summary()
+    return getattr(simlib, verb)(**vars(options)).summary()

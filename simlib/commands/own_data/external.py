@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.commands.own_data.options import Options
 from simlib.commands.own_data.split import listed_animals
 from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
 from simlib.io.log import Log
 from simlib.io.solutions import BREEDING_VALUE_NAMES, read_ebv
 from simlib.io.tables.sheets import Source
+from simlib.options.declared import Options
 from simlib.validation.evaluation import Evaluation, from_solutions
 
 

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from simlib.commands.own_data.options import Options
 from simlib.dataset import Dataset
 from simlib.errors import InputError, some
 from simlib.genetics import metafounders
@@ -27,6 +26,7 @@ from simlib.io.tables.sheets import Source, as_text
 from simlib.models.coding import parts_of
 from simlib.models.parameters import check_given, positive_definite
 from simlib.models.spec import DAM, Model
+from simlib.options.declared import Options
 
 Purpose = Literal["with SDs", "without SDs"] | None
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.commands.own_data.keywords import verb
 from simlib.commands.own_data.load import announce, label, load_genotypes
 from simlib.commands.own_data.results import PredictionResult
 from simlib.commands.own_data.verb_options import PredictOptions
@@ -16,6 +15,7 @@ from simlib.io.log import Log
 from simlib.io.pedigree import read_pedigree, refuse_misspelt
 from simlib.models import new_animals
 from simlib.models.saved import FittedModel
+from simlib.options.keywords import verb
 
 
 @verb(PredictOptions)

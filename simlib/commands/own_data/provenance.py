@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from simlib import __version__
-from simlib.commands.own_data.options import Options
 from simlib.commands.own_data.verb_options import FitOptions
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.io.genotypes import bed_path
 from simlib.models.fitted import Fit
 from simlib.models.saved import FittedModel
+from simlib.options.declared import Options
 
 _INPUTS = ("records", "pedigree", "genotypes", "map")
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 
 import pandas as pd
 
-from simlib.commands.own_data.keywords import Folder, GenotypeTable, Table
 from simlib.dataset import Dataset
 from simlib.io.export import write_table
 from simlib.io.folder import OutputFolder
 from simlib.io.log import count_findings
 from simlib.models.saved import MODEL_FILE, FittedModel
+from simlib.options.keywords import Folder, GenotypeTable, Table
 from simlib.report.fit import fit_in_words
 from simlib.report.page import Report, as_svg, write_html
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from simlib.commands.own_data.external import external_evaluation
-from simlib.commands.own_data.keywords import verb
 from simlib.commands.own_data.load import Inputs, announce, load, load_pedigree
 from simlib.commands.own_data.results import CHECKPOINT, ValidationResult
 from simlib.commands.own_data.split import same_split, split_records
@@ -15,6 +14,7 @@ from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.commands.own_data.versus import second_options
 from simlib.errors import InputError
 from simlib.io.log import Log
+from simlib.options.keywords import verb
 from simlib.report.validation import ValidationReport, trends_of
 from simlib.report.verdict import comparison_verdict, verdict
 from simlib.validation import tables

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from simlib.commands.own_data.keywords import (
+from simlib.options.declared import Keywords, Options
+from simlib.options.keywords import (
     NO_NAME,
     NO_NAMES,
     AnimalList,
@@ -14,7 +15,6 @@ from simlib.commands.own_data.keywords import (
     Saved,
     Table,
 )
-from simlib.commands.own_data.options import Keywords, Options
 
 
 @dataclass(frozen=True)

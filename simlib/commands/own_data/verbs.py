@@ -6,7 +6,6 @@ name, and NAME=VALUE pairs may be a mapping: ``variance={"genetic": 0.2}``.
 
 import pandas as pd
 
-from simlib.commands.own_data.keywords import verb
 from simlib.commands.own_data.load import load
 from simlib.commands.own_data.predict import predict
 from simlib.commands.own_data.provenance import saved_model
@@ -18,6 +17,7 @@ from simlib.io.blupf90 import BLUPF90_FILES
 from simlib.io.export import write_dataset
 from simlib.io.folder import OutputFolder
 from simlib.models.windows import marker_table, window_table
+from simlib.options.keywords import verb
 from simlib.report.fit import CheckReport, FitReport
 from simlib.report.selection_list import selection_list
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Annotated, Any
 
-from simlib.commands.own_data.options import Options
 from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.errors import InputError
+from simlib.options.declared import Options
 
 
 def second_options(options: ValidateOptions) -> ValidateOptions:

@@ -25,7 +25,7 @@ def run(
     Parameters
     ----------
     study
-        A preset (bermann2021, demo, sweep, no-selection, broiler-field, gaddis2015), a YAML or QMSim file.
+        A preset (such as demo, bermann2021, gaddis2015 or piglet-survival), a YAML file or a QMSim file.
     snakemake
         Options for Snakemake, after --.
     out
@@ -43,6 +43,7 @@ def run(
     """
     from simlib.commands.simulations import verbs
     from simlib.runner.files import read_assignments
+    from simlib.runner.products import RESULT
 
     if study.startswith("-"):  # no study was named before the --
         study, snakemake = verbs.DEFAULT_STUDY, (study, *snakemake)
@@ -58,6 +59,7 @@ def run(
         print("threshbreed: interrupted. The same command goes on from the finished jobs", file=sys.stderr)
         sys.exit(130)
     if not snakemake:
+        print((folder / RESULT).read_text(encoding="utf-8"))
         print(f"The tables are in {folder}, and the report is {folder / 'report.html'}")
 
 

@@ -1,5 +1,6 @@
-"""The Python verbs for simulations: `run`, `init` and `simulate`."""
+"""The Python verbs for simulations: `run`, `init`, `simulate` and `scheme`."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -10,16 +11,19 @@ from simlib import threads
 from simlib.errors import InputError
 from simlib.runner.files import DEFAULT_STUDY, commented, read_study, study_name
 from simlib.runner.launch import launch
+from simlib.runner.papers import part
+from simlib.runner.parsing import parse
 from simlib.runner.plan import Plan
+from simlib.runner.products import WORKFLOW_LOG
 from simlib.runner.scenarios import Study, load_study
-from simlib.runner.settings import parse
-from simlib.simulation.feasibility import check_validation
+from simlib.schemes.own_code import importable
 from simlib.store import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from simlib.genetics.genotypes import Genotypes
+    from simlib.schemes.scheme import Scheme
 
 Format = Literal["csv", "blupf90", "qmsim"]
 StudySource = str | Path | Mapping[str, Any]
@@ -32,13 +36,14 @@ class Simulation:
     Attributes
     ----------
     records
-        id, generation, y. A survivor's y is 1, and a dead animal's 0.
+        id, generation, y. A survivor's y is 1, and a dead animal's 0. With `traits` or `models`, also sex,
+        sire, litter and herd, and a column for each trait.
     pedigree
         id, sire, dam, with "0" for unknown.
     genotypes
         Packed, before quality control; `genotypes.counts()` gives the allele counts. None if there are none.
     truth
-        id, tbv, tbv_probit, liability, generation, sex.
+        id, tbv, tbv_probit, liability, generation, sex. With `traits`, as tbv_TRAIT for each.
     """
 
     records: "pd.DataFrame"
@@ -75,26 +80,50 @@ def simulate(
     >>> flock.records.columns.tolist()
     ['id', 'generation', 'y']
     """
-    import pandas as pd
-
-    from simlib.commands.simulations.files import file_names, simulate_populations
-    from simlib.io.blupf90 import parent_codes
+    from simlib.io.export import pedigree_table
     from simlib.io.folder import OutputFolder
 
     if format not in get_args(Format):
         raise InputError(f"format must be one of {', '.join(get_args(Format))}")
-    chosen = parse(load_study(study, settings).scenario(scenario).resolved)
-    folder = None if out is None else OutputFolder(out, "simulate", file_names(chosen, format), [study])
-    with folder.replacing() if folder else nullcontext() as stage:
-        if chosen.paper == "mastitis":
-            from simlib.studies.mastitis.steps import simulate_files
+    found = load_study(study, settings).scenario(scenario)
+    chosen, export = parse(found.resolved), part(found.settings.paper, "export")
+    folder = (
+        None if out is None else OutputFolder(out, "simulate", export.file_names(chosen, format), [study])
+    )
+    with folder.replacing() if folder else nullcontext() as stage, importable(found.code):
+        dataset, truth = export.simulate(chosen, stage, format)
+    whole = [name for name in dataset.categories if dataset.records[name].notna().all()]
+    records = dataset.records.astype(dict.fromkeys(whole, int))
+    return Simulation(records, pedigree_table(dataset.pedigree), dataset.genotypes, truth)
 
-            return Simulation(*simulate_files(chosen, stage, format))
-        population = simulate_populations(chosen, stage, format)
-    dataset, pedigree = population.dataset(), population.pedigree
-    sire, dam = parent_codes(pedigree, pedigree.ids)
-    parents = pd.DataFrame({"id": pedigree.ids, "sire": sire, "dam": dam})
-    return Simulation(dataset.records.astype({"y": int}), parents, dataset.genotypes, population.truth())
+
+def scheme(
+    study: StudySource, *, settings: Mapping[str, Any] | None = None, scenario: str | None = None
+) -> "Scheme":
+    """A population to breed yourself, with the genome, history and traits of a study's first replicate.
+
+    The arguments are as in `simulate`. The study's own `breeding` and `genotyping` play no part.
+
+    Examples
+    --------
+    >>> import simlib
+    >>> flock = simlib.scheme("demo", settings={"genome.snps": 500})
+    >>> parents = flock.founders(sires=10, dams=50)
+    >>> for _ in range(3):
+    ...     young = flock.mate(parents, litter_size=6)
+    ...     flock.record(young)
+    ...     parents = flock.select(young, flock.evaluate(variance="simulated")["y"], sires=10, dams=50)
+    >>> flock.generations()["generation"].tolist()
+    [0, 1, 2, 3]
+    """
+    from simlib.runner import replicate
+
+    chosen = parse(load_study(study, settings, bred=False).scenario(scenario).resolved)
+    if not chosen.uses("breeding"):
+        raise InputError("this kind of study breeds its own population; see simulate")
+    number = chosen.first_replicate
+    pool = replicate.founder_pool(chosen, number, *replicate.history(chosen, number))
+    return replicate.scheme(chosen, number, pool, chosen.breeding.name)
 
 
 def run(
@@ -113,14 +142,16 @@ def run(
     With `slurm`, at most `jobs` jobs are in the queue at a time, and `cores` are those of each job.
     """
     checked = load_study(study, settings)
-    if checked.settings.uses("breeding"):
-        for scenario in checked.feasible:
-            check_validation(scenario.settings)
+    for scenario in checked.feasible:
+        scenario.settings.check_validation()
     if (cores is not None and cores < 1) or jobs < 1:
         raise InputError("--cores and --jobs must be at least 1")
     folder = _folder(checked, out)
+    for refusal in [] if snakemake else checked.refusals:
+        print(refusal, file=sys.stderr)
     if launch(checked, folder, cores or (1 if slurm else threads.count()), snakemake, jobs if slurm else 0):
-        raise ChildProcessError(f"the workflow failed; see its messages above and the logs in {folder}/logs")
+        messages = "its messages above" if snakemake else folder / WORKFLOW_LOG
+        raise ChildProcessError(f"the workflow failed; see {messages} and the logs in {folder}/logs")
     return folder
 
 

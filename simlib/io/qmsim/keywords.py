@@ -6,18 +6,17 @@ from itertools import pairwise
 from typing import Any
 
 from simlib.io.qmsim.syntax import Statement
+from simlib.simulation.genome_design import MOST_ALLELES
 
 Values = dict[str, Any]
 Reader = Callable[[Statement], Values]
 MOST_GENERATIONS = 1000
 MOST_CHROMOSOMES = 10_000
 
-_TWO_ALLELES = "only loci with two alleles are supported"
 _NO_PROGRAMS = "other programs are never run"
 _EARLY = "it belongs to the grammar before QMSim 1.10"
 # Why some keywords are refused, or what to do instead.
 HINTS = {
-    "seed": "QMSim's random numbers cannot be reproduced. Remove it, and use --set seed=NUMBER",
     "system": _NO_PROGRAMS,
     "output_folder": "remove it, and use --out",
     "interference": "crossovers are independent of each other",
@@ -74,7 +73,7 @@ def _litters(s: Statement) -> Values:
 
 def _sexes(s: Statement) -> Values:
     return {"male_share": s.number(0, 1)} | _switch(
-        s, "sexes", {"fix": "exact", "fix_litter": "exact_in_litter"}
+        s, "sexes", {"fix": "exact", "fix_litter": "rounded_in_litter"}
     )
 
 
@@ -99,9 +98,7 @@ def _culling(s: Statement) -> Values:
     values = _ranking(s, "culling", "culled", age="age")
     if values["culling"] == "age" and "culled" in values:
         raise s.refuse("/h and /l are not supported with age, which culls the oldest")
-    if values["culling"] not in ("age", "random") and "culled" not in values:
-        raise s.refuse("say who leaves, with /l or /h")
-    return values
+    return values if values["culling"] in ("age", "random") else {"culled": "low"} | values
 
 
 def _ebv(s: Statement) -> Values:
@@ -143,10 +140,11 @@ def _positions(s: Statement) -> str | list[float]:
     return s.several(s.number) if s.accept("pd") else s.choice(_SCATTERS | {"even": "even", "pd": ""})
 
 
-def _alleles(s: Statement) -> Values:
-    if s.next in ("all", *_SCATTERS) and s.accept(s.next) and set(s.several(s.whole)) == {2}:
-        return {}
-    raise s.refuse(f"{_TWO_ALLELES}: write all 2")
+def _alleles(s: Statement) -> tuple[list[int], str]:
+    """The numbers to choose from, and how."""
+    how = s.choice(_SCATTERS | {"all": "all"})
+    counts = [s.whole(1, MOST_ALLELES)] if how == "all" else s.several(lambda: s.whole(1, MOST_ALLELES))
+    return (counts, how) if len(set(counts)) > 1 else (counts[:1], "random")
 
 
 def _effects(s: Statement) -> Values:
@@ -154,11 +152,8 @@ def _effects(s: Statement) -> Values:
     return {"effects": kind} | ({"gamma_shape": s.number(0, 1e6, strictly=True)} if kind == "gamma" else {})
 
 
-def _mutation(s: Statement) -> float:
-    rate = s.number(0, 0.1)
-    if not _switch(s, "recurrent", {"recurrent": True}) and rate:
-        raise s.refuse(f"without /recurrent each mutation is a new allele, and {_TWO_ALLELES}")
-    return rate
+def _mutation(s: Statement, rate: str, kind: str) -> Values:
+    return {rate: s.number(0, 0.1), kind: "new_allele"} | _switch(s, kind, {"recurrent": "recurrent"})
 
 
 def _segregating(s: Statement) -> Values:
@@ -177,8 +172,9 @@ KEYWORDS: dict[str, dict[str, Reader]] = {
     "": {
         "title": _value("title", Statement.text),
         "nrep": _value("replicates", Statement.whole, 1, 100_000),
+        "seed": _value("seed_file", Statement.text),  # QMSim's random numbers cannot be reproduced
         "nthread": _value("threads", Statement.whole),  # no result depends on it
-        "h2": _value("heritability", Statement.number, 0, 1, strictly=True),
+        "h2": _value("heritability", Statement.number, 1e-9, 1),
         "qtlh2": _value("qtl_heritability", Statement.number, 0, 1),
         "phvar": _value("variance", Statement.number, 1e-6),
         "no_male_rec": _flag("recorded", "females"),
@@ -208,8 +204,8 @@ KEYWORDS: dict[str, dict[str, Reader]] = {
         "ld": _report("maft"),
     },
     "genome": {
-        "mmutr": _value("mutation_rate", _mutation),
-        "qmutr": _value("qtl_mutation_rate", _mutation),
+        "mmutr": _equals(lambda s: _mutation(s, "mutation_rate", "snp_mutations")),
+        "qmutr": _equals(lambda s: _mutation(s, "qtl_mutation_rate", "qtl_mutations")),
         "r_mpos_g": _flag("snp_layout", "random"),
         "r_qpos_g": _flag("qtl_layout", "random"),
         "r1_mpos_g": _flag("snp_layout", "random_once"),
@@ -222,8 +218,8 @@ KEYWORDS: dict[str, dict[str, Reader]] = {
         "nqloci": _value("nqloci", Statement.whole),
         "mpos": _value("mpos", _positions),
         "qpos": _value("qpos", _positions),
-        "nma": _equals(_alleles),
-        "nqa": _equals(_alleles),
+        "nma": _value("nma", _alleles),
+        "nqa": _value("nqa", _alleles),
         "maf": _value("maf", Statement.choice, _FREQUENCIES),
         "qaf": _value("qaf", Statement.choice, _FREQUENCIES),
         "qae": _value("qae", _effects),

@@ -1,17 +1,19 @@
 """Simulated populations in the layout of QMSim's output. Its allele 2 is the one that other formats count."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from simlib.genetics import bits
-from simlib.simulation import diversity
-from simlib.simulation.breeding import BredPopulation
+from simlib.simulation import alleles, diversity
 from simlib.simulation.design import BreedingDesign, Report, SimulationDesign
+from simlib.simulation.flock import Animals
+from simlib.simulation.founder_pool import BredPopulation
 from simlib.simulation.genome import Genome
+from simlib.simulation.genome_design import HistoryDesign
 from simlib.simulation.population import Panel, Population
 from simlib.simulation.selection import liability_blup
 from simlib.simulation.theory import heterozygosities
@@ -31,9 +33,9 @@ class QmsimWriter:
         self.loci_by_file = {"mrk": ("M", ~genome.is_qtl), "qtl": ("Q", genome.is_qtl)}
         self.seen: dict[str, dict[int, np.ndarray]] = {}  # of the population in hand, by item and generation
 
-    def watch(self, plan: BreedingDesign, generation: int, haplotypes: np.ndarray) -> None:
+    def watch(self, plan: BreedingDesign, generation: int, animals: Animals) -> None:
         """Take from a generation's haplotypes what its reports need."""
-        genome = self.genome
+        genome, haplotypes = self.genome, animals.haplotypes
         for report in plan.reports:
             if generation not in _generations(report, plan):
                 continue
@@ -41,9 +43,10 @@ class QmsimWriter:
             if report.item == "qtl":
                 value = qtl.copy()
             elif report.item == "allele_freq":
-                value = np.zeros((2, len(genome.is_qtl)))  # of allele 2, and at the QTL of its homozygotes
-                value[0] = diversity.frequencies(haplotypes, genome.columns)
-                value[1, genome.is_qtl] = diversity.frequencies(qtl[0::2] & qtl[1::2], np.arange(genome.qtl))
+                variances = _qtl_variances(
+                    genome.take(genome.is_qtl), qtl, animals.flock.pool.traits.qtl.effects[:, 0]
+                )
+                value = np.append(diversity.frequencies(haplotypes, genome.columns), variances)
             elif report.item == "ld":
                 p = diversity.frequencies(haplotypes, genome.columns)
                 common = ~genome.is_qtl & (np.minimum(p, 1 - p) >= report.maf)
@@ -60,23 +63,24 @@ class QmsimWriter:
                 self._write(f"lm_{kind}", _map(self.genome.take(loci), prefix))
         if "hp_stat" in output.files:
             p, rows = diversity.frequencies(ancestors, self.genome.columns), {}
+            minor, first = diversity.minor_frequencies(self.genome, ancestors), self.genome.first_bits
+            homozygosity = np.add.reduceat(p**2, first) + (1 - np.add.reduceat(p, first)) ** 2
             for kind, (_, loci) in self.loci_by_file.items():
-                minor = pd.Series(np.minimum(p, 1 - p)[loci])
-                rows[kind] = [
-                    len(minor),
-                    (minor > 0).sum(),
-                    minor.mean(),
-                    1 - (2 * minor * (1 - minor)).mean(),
-                ]
+                own = pd.DataFrame({"minor": minor, "homozygosity": homozygosity})[loci[first]]
+                rows[kind] = [len(own), (own["minor"] > 0).sum(), *own.mean()]
             table = pd.DataFrame.from_dict(rows, "index", columns=["Loci", "Segregating", "MAF", "Homo"])
             self._summary("hp_stat", "The last historical generation", table.reset_index(names="Kind"))
         if output.homozygosity_every:
-            columns = {}
-            for kind, rate, start in zip(
-                self.loci_by_file, past.mutation_rates, past.frequencies, strict=True
-            ):
-                expected = heterozygosities(past.effective_sizes, rate, 1 / 2 if start == "half" else 1 / 3)
-                columns[f"Homo_{kind}"] = 1 - np.array(list(expected))
+            counts = self.design.genome.snp_alleles, self.design.genome.qtl_alleles
+            kinds = zip(
+                self.loci_by_file,
+                counts,
+                past.frequencies,
+                past.mutation_rates,
+                past.new_alleles,
+                strict=True,
+            )
+            columns = {f"Homo_{own[0]}": _expected_homozygosity(past, *own[1:]) for own in kinds}
             table = pd.DataFrame(columns).reset_index(names="Gen")[:: output.homozygosity_every]
             self._summary("hp_homo", "Expected homozygosity in the history, from theory", table)
 
@@ -88,7 +92,7 @@ class QmsimWriter:
         if reports.keys() & {"data", "stat"}:
             animals = animals.assign(f=bred.herdbook.inbreeding(animals["number"].to_numpy()))
         if "ebv" in reports:
-            animals = animals.assign(ebv=liability_blup(population, plan.blup_variance))
+            animals = animals.assign(ebv=liability_blup(population, plan.blup_variance)["ebv"])
         for item, report in reports.items():
             covered, seen = np.isin(generation, list(_generations(report, plan))), self.seen.pop(item, {})
             if item == "data":
@@ -96,14 +100,19 @@ class QmsimWriter:
             elif item == "stat":
                 self._summary(f"{name}_stat", f"Population {name}", _statistics(animals[covered]))
             elif item == "markers" and population.panel:
-                self._write(f"{name}_mrk", _genotypes(population.panel, covered, self.genome.snps, report))
+                self._write(
+                    f"{name}_mrk",
+                    _genotypes(population.panel, covered, self.genome.take(~self.genome.is_qtl), report),
+                )
             elif item == "qtl" and self.genome.qtl:
                 qtl = np.vstack(list(seen.values()))
                 panel = Panel(np.flatnonzero(covered), qtl[0::2], qtl[1::2])
-                self._write(f"{name}_qtl", _genotypes(panel, covered, self.genome.qtl, report))
+                self._write(
+                    f"{name}_qtl", _genotypes(panel, covered, self.genome.take(self.genome.is_qtl), report)
+                )
             elif item == "allele_freq":
                 for kind, (prefix, loci) in self.loci_by_file.items():
-                    self._write(f"{name}_freq_{kind}", _frequencies(population, seen, prefix, loci))
+                    self._write(f"{name}_freq_{kind}", _frequencies(self.genome, seen, prefix, loci))
             elif item == "ld":
                 rows = [
                     (g, 100 * d, r2)
@@ -180,45 +189,83 @@ def _statistics(animals: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(names="Gen")
 
 
-def _genotypes(panel: Panel, covered: np.ndarray, loci: int, report: Report) -> Iterator[str]:
-    yield f"ID      {_SNP_CODES if report.snp_code else 'Genotypes (paternal allele, maternal allele) ...'}"
+def _expected_homozygosity(
+    past: HistoryDesign, counts: list[int], kind: str, rate: float, renews: bool
+) -> np.ndarray:
+    """By generation. That of random frequencies at the start is the mean of many draws."""
+    curves = []
+    for count in counts:
+        rng = None if kind == "half" else np.random.default_rng(0)
+        start = (
+            1
+            - (alleles.frequencies(np.full(100_000, count), past.frequencies_per, rng) ** 2)
+            .sum(axis=1)
+            .mean()
+        )
+        curves.append(list(heterozygosities(past.effective_sizes, rate, start, np.inf if renews else count)))
+    return 1 - np.mean(curves, axis=0)
+
+
+def _genotypes(panel: Panel, covered: np.ndarray, loci: Genome, report: Report) -> Iterator[str]:
+    """The codes of SNP have no room for a third allele."""
+    count, first, marked = len(loci.is_qtl), loci.first_bits, loci.alleles
+    is_coded = report.snp_code and len(first) == count
+    yield f"ID      {_SNP_CODES if is_coded else 'Genotypes (paternal allele, maternal allele) ...'}"
     codes = bytes.maketrans(b"\0\1\2\3", b"0342")
     pairs = np.frombuffer(b"1 1 1 2 2 1 2 2 ", np.uint32)
     for k in np.flatnonzero(covered[panel.rows]):
-        paternal, maternal = bits.unpack(np.stack([panel.paternal[k], panel.maternal[k]]), loci)
-        calls = paternal + paternal + maternal
-        text = calls.tobytes().translate(codes) if report.snp_code else pairs.take(calls).tobytes()[:-1]
-        yield f"{panel.rows[k] + 1:<7} {text.decode()}"
+        paternal, maternal = both = bits.unpack(np.stack([panel.paternal[k], panel.maternal[k]]), count)
+        if len(first) < count:
+            text = " ".join(map(str, (1 + np.add.reduceat(both * marked, first, axis=1)).T.ravel().tolist()))
+        else:
+            calls = paternal + paternal + maternal
+            text = (
+                calls.tobytes().translate(codes) if is_coded else pairs.take(calls).tobytes()[:-1]
+            ).decode()
+        yield f"{panel.rows[k] + 1:<7} {text}"
 
 
-def _frequencies(
-    population: Population, seen: dict[int, np.ndarray], prefix: str, loci: np.ndarray
-) -> Iterator[str]:
+def _qtl_variances(qtl: Genome, haplotypes: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """Of each whole QTL's part in the breeding values."""
+    first, count = qtl.first_bits, len(haplotypes) // 2
+    sums, squares = np.zeros((2, len(first)))
+    for block in np.split(haplotypes, range(512, len(haplotypes), 512)) if len(first) else ():
+        copies = bits.unpack(block, len(effects))
+        values = np.add.reduceat((copies[0::2] + copies[1::2]) * effects, first, axis=1)
+        sums, squares = sums + values.sum(axis=0), squares + (values**2).sum(axis=0)
+    return np.maximum(squares - sums**2 / count, 0) / max(count - 1, 1)
+
+
+def _whole_loci(loci: Genome, values: np.ndarray) -> Iterator[tuple[int, int, list[float]]]:
+    """Each one's number and chromosome, both from 1, and the values of its bits."""
+    first, listed = loci.first_bits.tolist(), values.tolist()
+    for k, (start, stop) in enumerate(pairwise([*first, len(listed)])):
+        yield k + 1, loci.chromosome[start] + 1, listed[start:stop]
+
+
+def _frequencies(genome: Genome, seen: dict[int, np.ndarray], prefix: str, loci: np.ndarray) -> Iterator[str]:
     yield f"ID       Gen Chr {'Var         ' if prefix == 'Q' else ' '}Allele:Freq ..."
-    sizes, chromosomes = population.animals["generation"].value_counts(), population.genome.chromosome[loci]
     for generation, values in seen.items():
-        (p, homozygous), n = values[:, loci], sizes[generation]
-        variances = [""] * len(p)
-        if prefix == "Q":
-            of_counts = np.maximum(2 * p + 2 * homozygous - 4 * p**2, 0) * n / max(n - 1, 1)
-            variances = [f" {variance:10.6f}" for variance in of_counts * population.effects**2]
-        for k, (chromosome, variance, second) in enumerate(
-            zip(chromosomes, variances, p.tolist(), strict=True)
-        ):
-            alleles = "   ".join(f"{allele}:{f:.6f}" for allele, f in ((1, 1 - second), (2, second)) if f)
-            yield f"{prefix}{k + 1:<7} {generation:>3} {chromosome + 1:>3}{variance}    {alleles}"
+        p, variances = np.split(values, [len(loci)])
+        for number, chromosome, later in _whole_loci(genome.take(loci), p[loci]):
+            variance = f" {variances[number - 1]:10.6f}" if prefix == "Q" else ""
+            listed = "   ".join(
+                f"{k}:{f:.6f}" for k, f in enumerate([1 - sum(later), *later], 1) if f > 1e-12
+            )
+            yield f"{prefix}{number:<7} {generation:>3} {chromosome:>3}{variance}    {listed}"
 
 
 def _map(loci: Genome, prefix: str) -> Iterator[str]:
     yield "ID          Chr    Position"
-    for k, (chromosome, morgans) in enumerate(zip(loci.chromosome, loci.morgans, strict=True)):
-        yield f"{prefix}{k + 1:<8} {chromosome + 1:>4} {100 * morgans:11.5f}"
+    for number, chromosome, (morgans, *_) in _whole_loci(loci, loci.morgans):
+        yield f"{prefix}{number:<8} {chromosome:>4} {100 * morgans:11.5f}"
 
 
 def _effects(population: Population) -> Iterator[str]:
     """Allele effects whose plain sum is the QTL's part of the true breeding value."""
-    chromosomes, effects = population.genome.chromosome[population.genome.is_qtl], population.effects
-    shift = population.centre / (2 * len(effects))
+    qtl = population.genome.take(population.genome.is_qtl)
+    shift = population.centre[0] / (2 * len(qtl.first_bits))
     yield "ID      Chr   Allele:Effect ..."
-    for k, (chromosome, effect) in enumerate(zip(chromosomes, effects, strict=True)):
-        yield f"Q{k + 1:<6} {chromosome + 1:>3}     1:{-shift: .9f}   2:{effect - shift: .9f}"
+    for number, chromosome, later in _whole_loci(qtl, population.effects[:, 0]):
+        listed = "   ".join(f"{k}:{effect - shift: .9f}" for k, effect in enumerate([0, *later], 1))
+        yield f"Q{number:<6} {chromosome:>3}     {listed}"

@@ -14,6 +14,13 @@ from simlib.simulation.design import HISTORY, POPULATION_NAME
 
 LARGEST_FILE = 10_000_000  # bytes
 _MOST_SHOWN = 20
+_POPULATION_DEFAULTS: Values = {
+    "selection": "random",
+    "culling": "age",
+    "sire_replacement": 1,
+    "dam_replacement": 1,
+    "too_few": "cull_fewer",
+}
 
 
 def read_prm(path: Path, studied: str | None = None) -> Values:
@@ -124,10 +131,11 @@ def _settings(top: _Section, studied: str | None) -> Values:
         "genome": loci | {"min_segregating": 0},
         "history": _history(past)
         | {"mutation_rate": 0, "qtl_mutation_rate": 0, "snp_frequencies": snps or "half"}
-        | {"qtl_frequencies": qtl or "half"}
-        | genome.pick("mutation_rate", "qtl_mutation_rate", "kept_maf", "kept_snps", "kept_qtl"),
+        | {"qtl_frequencies": qtl or "half", "frequencies_per": "allele"}
+        | genome.pick("mutation_rate", "qtl_mutation_rate", "snp_mutations", "qtl_mutations")
+        | genome.pick("kept_maf", "kept_snps", "kept_qtl"),
         "trait": top.pick("heritability", "variance", "recorded")
-        | {"polygenic": 1 - qtl_h2 / h2, "base": "history", "lethal": False}
+        | {"polygenic": 1 - qtl_h2 / h2, "base": "history", "lethal": False, "effects_per": "allele"}
         | (_shared(genome, "nqloci", "qae") or {}),
         "breeding": breeding,
         "populations": list(plans.values()),
@@ -172,6 +180,11 @@ def _genome(genome: _Section) -> Values:
             layout.append(block.pick("chromosomes") | {"loci": loci, "positions": positions})
         values[total] = sum(part["chromosomes"] * part["loci"] for part in layout)
         values[name] = genome.values.get(name, layout if values[total] else "random")
+    for kind, count, keyword in (("snp", "nmloci", "nma"), ("qtl", "nqloci", "nqa")):
+        for block in blocks:
+            block.values.setdefault(keyword, ([2], "random"))
+        if shared := _shared(genome, count, keyword):
+            values[f"{kind}_alleles"], values[f"{kind}_allele_draw"] = shared
     return values
 
 
@@ -187,16 +200,14 @@ def _shared(genome: _Section, count: str, keyword: str) -> Any:
 
 
 def _population(section: _Section, earlier: dict[str, Values], loci: Values) -> Values:
-    plan: Values = {"selection": "random", "culling": "age"} | section.values
+    plan: Values = _POPULATION_DEFAULTS | section.values
     name, generations = plan["name"], plan["generations"]
     if not re.fullmatch(POPULATION_NAME, name):
         raise section.refuse("begin_pop", "a name has up to 100 letters, digits and _ . -, as it names files")
     if name.lower() in (HISTORY, *map(str.lower, earlier)):
         raise section.refuse("begin_pop", f"{name} names another population already")
-    needed = {"ls": "litter_size", "sr": "sire_replacement", "dr": "dam_replacement"}
-    for keyword in ("ls", "sr", "dr")[: 3 if generations > 1 else generations]:
-        if needed[keyword] not in plan:
-            raise section.refuse("begin_pop", f"{keyword} is missing")
+    if generations and "litter_size" not in plan:
+        raise section.refuse("begin_pop", "ls is missing")
     if plan["culling"] == plan["selection"] and plan.get("culled") != plan.get("direction", "high"):
         plan["culling"] = None  # the worst leave, whatever breeding.selection is changed to
         plan.pop("culled", None)

@@ -181,7 +181,7 @@ def _statements(text: str) -> Iterator[Statement]:
         elif words:
             yield Statement(words)
             words = []
-    if words:
+    if any(word != "/" for word, _ in words):  # QMSim ignores a stray one at the end
         raise Statement(words).refuse("the ; is missing")
 
 

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from simlib.errors import InputError
-from simlib.simulation.design import Section, SimulationDesign
+from simlib.simulation.design import SimulationDesign
+from simlib.simulation.section import Section
 
 
 class DairyDesign(Section):

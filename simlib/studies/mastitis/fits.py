@@ -13,7 +13,6 @@ from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
 from simlib.models.spec import Chains, Covariance, Model, Prior, Trait
 from simlib.models.two_stage import Response, deregress, pseudo_records, second_stage
-from simlib.runner.settings import Settings
 from simlib.studies.mastitis.analyses import (
     BAYESA,
     PEDIGREE,
@@ -24,6 +23,7 @@ from simlib.studies.mastitis.analyses import (
     Analysis,
 )
 from simlib.studies.mastitis.population import CELL_SCORE, MASTITIS, SIRE_MODEL
+from simlib.studies.mastitis.settings import Settings
 from simlib.validation.approximate_reliability import misztal_reliabilities
 from simlib.validation.evaluation import Evaluation, Split, evaluate, from_solutions
 

@@ -17,11 +17,13 @@ from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.models.spec import Model, Trait
 from simlib.simulation import diversity, meiosis
-from simlib.simulation.design import TraitDesign
+from simlib.simulation.achieved import by_generation
+from simlib.simulation.components import Components
 from simlib.simulation.genome import Genome
 from simlib.simulation.meiosis import haplotype_rows
 from simlib.simulation.population import Panel, animal_ids
-from simlib.simulation.traits import Architecture, draw_effects, survivors
+from simlib.simulation.trait_design import DefaultTrait, TraitDesign
+from simlib.simulation.traits import Traits, as_records
 from simlib.studies.mastitis.design import DairyDesign
 
 TRAITS = ("mastitis", "cell_score")
@@ -52,10 +54,23 @@ class DairyPopulation:
     daughters: pd.DataFrame
     panels: Mapping[str, Genotypes]
 
+    @property
+    def pedigree(self) -> Pedigree:
+        """Of the bulls."""
+        ids = animal_ids(np.arange(len(self.bulls)))
+        return Pedigree(ids, self.bulls["sire"].to_numpy(), self.bulls["grandsire"].to_numpy(), (), True)
+
+    def achieved(self) -> pd.DataFrame:
+        """By the bulls' generation in the pedigree. The incidence is that of mastitis in their daughters."""
+        pedigree, daughters = self.pedigree, self.daughters
+        cases = daughters["mastitis"].groupby(pedigree.depth[daughters["sire"]]).mean()
+        tbv = {name: self.bulls[name].to_numpy() for name in TRAITS}
+        return by_generation(pedigree.depth, pedigree.inbreeding, tbv, {"mastitis": cases})
+
     def dataset(self, least_daughters: int = 0, panel: str = "ordinary") -> Dataset:
         """What a breeder sees. With a restriction, the other sires lose their records and genotypes."""
         ids = animal_ids(np.arange(len(self.bulls)))
-        pedigree = Pedigree(ids, self.bulls["sire"].to_numpy(), self.bulls["grandsire"].to_numpy(), (), True)
+        pedigree = self.pedigree
         enough = np.bincount(self.daughters["sire"], minlength=len(ids)) >= least_daughters
         records = self.daughters[enough[self.daughters["sire"]]].reset_index(drop=True)
         if genotypes := self.panels.get(panel):
@@ -71,53 +86,34 @@ class DairyPopulation:
 
 
 def simulate_dairy(
-    design: DairyDesign, trait: TraitDesign, genome: Genome, ancestors: np.ndarray, rng: np.random.Generator
+    design: DairyDesign, trait: DefaultTrait, genome: Genome, ancestors: np.ndarray, rng: np.random.Generator
 ) -> DairyPopulation:
     """Plan each sire's daughters, breed the bulls to suit, and draw the records."""
     planning, effects, breeding, recording = rng.spawn(4)
-    covariances = {
-        name: np.array([v[:2], v[1:]]) for name, v in design.covariances(trait.heritability).items()
-    }
     sires, daughters = _plan(design, planning)
-    traits = _Traits(trait, 4 * covariances["genetic"], genome, ancestors, effects)
+    traits = Traits.drawn(_components(design, trait), trait, genome, ancestors, effects)
     panels = _choose_snps(design, genome, ancestors)
     bulls, genotypes = _breed(sires, traits, panels, genome, ancestors, breeding)
     daughters["sire"] += len(bulls) - len(sires)
 
-    values = bulls[list(TRAITS)].to_numpy()[daughters["sire"]] / 2
-    for covariance, levels in (
-        (covariances["herd_year"], daughters["herd_year"]),
-        (design.year_season_sd**2 * np.eye(2), daughters["year_season"]),
-        (covariances["residual"], daughters.index),
-    ):
-        codes = pd.factorize(levels)[0]
-        values += recording.multivariate_normal([0, 0], covariance, codes.max() + 1)[codes]
-    daughters["mastitis"] = 1.0 - survivors(-values[:, 0], trait.incidence)
-    daughters["cell_score"] = MEAN_CELL_SCORE + values[:, 1]
+    levels = {name: pd.factorize(daughters[name])[0] for name in traits.components.shared}
+    values = bulls[list(TRAITS)].to_numpy()[daughters["sire"]] / 2 + traits.environments(
+        levels, len(daughters), recording
+    )
+    for (name, recorded), liabilities in zip(traits.components.traits.items(), values.T, strict=True):
+        daughters[name] = as_records(recorded, liabilities)
     return DairyPopulation(bulls, daughters, genotypes)
 
 
-class _Traits:
-    """Two traits on the same QTL, with exactly this genetic covariance in the base population."""
-
-    def __init__(
-        self,
-        trait: TraitDesign,
-        covariance: np.ndarray,
-        genome: Genome,
-        base: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
-        qtl = genome.qtl_columns
-        effects = [draw_effects(len(qtl), trait.effects, trait.gamma_shape, rng) for _ in TRAITS]
-        self.parts, self.mixing = [Architecture.scaled(base, qtl, each, 1.0) for each in effects], np.eye(2)
-        found = np.cov(self.breeding_values(base).T, bias=True)
-        if np.linalg.det(found) < 1e-9:
-            raise InputError("genome.qtl: too few QTL segregate for two traits")
-        self.mixing = (np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(found))).T
-
-    def breeding_values(self, haplotypes: np.ndarray) -> np.ndarray:
-        return np.column_stack([part.breeding_values(haplotypes) for part in self.parts]) @ self.mixing
+def _components(design: DairyDesign, trait: DefaultTrait) -> Components:
+    """Mastitis is the upper category. The residual holds the genes that a daughter has not from her sire."""
+    sire_model = {
+        name: np.array([v[:2], v[1:]]) for name, v in design.covariances(trait.heritability).items()
+    }
+    mastitis = TraitDesign(kind="binary", incidence=1 - trait.incidence, threshold="by_generation")
+    traits = dict(zip(TRAITS, (mastitis, TraitDesign(kind="linear", mean=MEAN_CELL_SCORE)), strict=True))
+    shared = {"herd_year": sire_model["herd_year"], "year_season": design.year_season_sd**2 * np.eye(2)}
+    return Components(traits, 4 * sire_model["genetic"], shared, sire_model["residual"])
 
 
 def _plan(design: DairyDesign, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -180,7 +176,7 @@ def _choose_snps(design: DairyDesign, genome: Genome, base: np.ndarray) -> dict[
 
 def _breed(
     sires: pd.DataFrame,
-    traits: _Traits,
+    traits: Traits,
     panels: dict[str, np.ndarray],
     genome: Genome,
     base: np.ndarray,
@@ -192,7 +188,7 @@ def _breed(
     stud, cows = base[haplotype_rows(drawn[:founders])], drawn[founders:]  # stud: haplotypes of bull sires
     stud_rows = np.arange(founders)
     stud_years = sires["year"].min() - GRANDSIRE_AGES[1] + np.arange(founders) * GRANDSIRE_AGES[1] // founders
-    cohorts = [pd.DataFrame(traits.breeding_values(stud), columns=TRAITS).assign(sire=-1, grandsire=-1)]
+    cohorts = [pd.DataFrame(traits.qtl.breeding_values(stud), columns=TRAITS).assign(sire=-1, grandsire=-1)]
     typed: dict[str, list[tuple[np.ndarray, ...]]] = {name: [] for name in panels}
     for year, cohort in sires.groupby("year"):
         count, own, rows = len(cohort), np.arange(len(cohort)), founders + cohort.index.to_numpy()
@@ -203,7 +199,7 @@ def _breed(
         dams = base[haplotype_rows(rng.choice(cows, count))]
         dams = meiosis.offspring(np.vstack([stud, dams]), grandsire, mates, genome, rng)
         young = meiosis.offspring(np.vstack([stud, dams]), sire, mates, genome, rng)
-        values = pd.DataFrame(traits.breeding_values(young), columns=TRAITS)
+        values = pd.DataFrame(traits.qtl.breeding_values(young), columns=TRAITS)
         cohorts.append(values.assign(sire=stud_rows[sire], grandsire=stud_rows[grandsire]))
 
         proven = own[cohort["proven"]]

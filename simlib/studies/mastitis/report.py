@@ -2,36 +2,38 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simlib.io.export import write_table
-from simlib.report.page import number, save_figure, write_page
+from simlib.report.page import as_text, number, save_figure, write_page
+from simlib.runner.gathered import Gathered
 from simlib.studies.mastitis import figures as dairy_figures
 from simlib.studies.mastitis import paper as dairy_paper
 from simlib.studies.mastitis.analyses import TWO_TRAIT_MODELS
 
 TABLES = ("statistics", "contrasts", "counts", "variances", "reliabilities")  # that each replicate leaves
 FIGURES = ("figure1", "figure2", "reliability_full", "accuracy")
+PRESET = "gaddis2015"
+_OPEN_IN_THE_PAPER = ("genome", "history", "comparison", "fit.method", "trait.effects_per")
 _VARIANCE_KEY = ["data", "model", "records", "trait", "component"]
 
 
-def write_report(
-    name: str,
-    found: Mapping[str, pd.DataFrame],
-    failed: int,
-    settings: dict[str, Any],
-    versions: dict[str, str],
-    folder: Path,
-) -> None:
-    """Write the tables, figures/ and report.html. `found` holds TABLES, with scenario and replicate."""
-    tables = study_tables(found)
+def write_report(gathered: Gathered, _generations: pd.DataFrame) -> list[str]:
+    """Write the tables, figures/ and report.html, and return the result in a few paragraphs."""
+    found, folder, settings = (
+        {name: gathered.table(name) for name in TABLES},
+        gathered.folder,
+        gathered.first.values,
+    )
+    departures = gathered.departures(PRESET, _OPEN_IN_THE_PAPER)
+    comparable = [scenario for scenario in gathered.fitted if not departures[scenario]]
+    tables = {title: _with_paper(table, comparable) for title, table in study_tables(found).items()}
     for title, table in tables.items():
         write_table(table.round(5), folder / f"{title}.csv")
-    write_table(found["variances"].round(5), folder / "variances.csv")
+    write_table(gathered.with_swept(found["variances"]).round(5), folder / "variances.csv")
     scenarios = found["statistics"].groupby("scenario", sort=False)["replicate"].nunique()
     first = {title: table[table["scenario"] == scenarios.index[0]] for title, table in found.items()}
     reliabilities = first["reliabilities"]
@@ -43,16 +45,35 @@ def write_report(
     )
     write_page(
         folder / "report.html",
-        "dairy.html",
-        title=f"Study {name}: two-stage BayesA against single-step",
+        "mastitis/report.html",
+        title=f"Study {gathered.study.settings.name}: two-stage BayesA against single-step",
         scenarios=[_scenario(str(scenario), count, tables) for scenario, count in scenarios.items()],
         figures={
             key: save_figure(d, folder / "figures" / f"{key}.png")
             for key, d in zip(FIGURES, drawings, strict=True)
         },
         settings=pd.DataFrame({"Setting": list(settings), "Value": list(map(json.dumps, settings.values()))}),
-        versions=versions,
-        failed=failed,
+        versions=gathered.versions,
+        failed=len(gathered.failures),
+        comparable=comparable,
+        achieved=folder / "figures/generations.png",
+    )
+    accuracy = found["statistics"].query("statistic == 'accuracy'")
+    means = (
+        accuracy.groupby(["scenario", "data", "model"], sort=False)[["estimated", "true"]]
+        .mean()
+        .reset_index()
+    )
+    shown = _titled(means).rename(columns={"Estimated": "LR accuracy", "True": "True accuracy"})
+    return [as_text(shown.drop(columns="Scenario") if len(scenarios) == 1 else shown)]
+
+
+def _with_paper(table: pd.DataFrame, comparable: list[str]) -> pd.DataFrame:
+    """The paper's values stay only beside its design."""
+    return (
+        table.assign(paper=table["paper"].where(table["scenario"].isin(comparable)))
+        if "paper" in table
+        else table
     )
 
 

@@ -1,10 +1,18 @@
-"""How the mastitis study compares its methods. Quick to import."""
+"""The settings of the mastitis study. Quick to import."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from simlib.simulation.design import Section
+from simlib.runner import settings
+from simlib.simulation.section import Section
+from simlib.studies.mastitis.design import DairyDesign
+
+_UNUSED = (
+    *("breeding", "populations", "genotyping", "traits", "correlations", "models", "statistics", "output"),
+    *("genome.min_segregating", "fit.genetic_variance", "fit.maf", "history.last_male_share"),
+)
+_OF_THE_TRAIT = ("heritability", "incidence", "effects", "gamma_shape", "effects_per")
 
 
 class ComparisonSettings(Section):
@@ -18,3 +26,25 @@ class ComparisonSettings(Section):
     """In the restricted data, the predictive checks take the sires with this many training daughters."""
     validation_daughters: int = Field(default=15, ge=1)
     """And with this many validation daughters."""
+
+
+class Settings(settings.Settings):
+    dairy: DairyDesign = DairyDesign()
+    """The sires and daughters of the mastitis study."""
+    comparison: ComparisonSettings = ComparisonSettings()
+    """Its two-stage methods and predictive checks."""
+
+    STAGE_SECTIONS: ClassVar[dict[str, tuple[str, ...]]] = {"breeding": ("dairy",), "fit": ("comparison",)}
+
+    def why_unused(self, name: str) -> str:
+        section, _, key = name.partition(".")
+        is_unused = (
+            section in _UNUSED or name in _UNUSED or (section == "trait" and key not in ("", *_OF_THE_TRAIT))
+        )
+        return "whose paper is mastitis" if is_unused else ""
+
+    def check(self) -> None:
+        self.dairy.check(self)
+
+    def check_validation(self) -> None:
+        """Any dairy population that can exist has records on both sides of the split."""

@@ -7,8 +7,8 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.models.two_stage import saatchi_accuracy
-from simlib.runner.settings import Settings
 from simlib.studies.mastitis.analyses import BY_NAME, PEDIGREE
+from simlib.studies.mastitis.settings import Settings
 from simlib.validation.evaluation import Evaluation
 from simlib.validation.lr import lr_statistics
 from simlib.validation.predictive import calibrate, pearson, predictive_checks

@@ -1,22 +1,19 @@
 """The mastitis study's jobs. They take the place of the broiler study's after the history."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from simlib.dataset import Dataset
-from simlib.errors import InputError
 from simlib.genetics.genotypes import Genotypes
-from simlib.runner.replicate import history, stream
-from simlib.runner.settings import Settings
+from simlib.runner.replicate import stream
 from simlib.runner.summary import load_groups, save_groups
 from simlib.simulation.genome import Genome
 from simlib.store import load_arrays
 from simlib.studies.mastitis.analyses import MARKER_MODELS
-from simlib.studies.mastitis.population import SIRE_MODEL, TRAITS, DairyPopulation, simulate_dairy
+from simlib.studies.mastitis.population import TRAITS, DairyPopulation, simulate_dairy
+from simlib.studies.mastitis.settings import Settings
 
 
 def population_of(settings: Settings, number: int, genome: Genome, ancestors: np.ndarray) -> DairyPopulation:
@@ -24,29 +21,6 @@ def population_of(settings: Settings, number: int, genome: Genome, ancestors: np
     return simulate_dairy(
         settings.dairy, settings.trait, genome, ancestors, stream(settings, number, "breeding")
     )
-
-
-def simulate_files(
-    settings: Settings, out: str | Path | None, format: Literal["csv", "blupf90", "qmsim"]
-) -> tuple[pd.DataFrame, pd.DataFrame, Genotypes | None, pd.DataFrame]:
-    """Records, pedigree, genotypes and truth of the first replicate's full data."""
-    from simlib.io.blupf90 import parent_codes
-    from simlib.io.export import write_dataset, write_table
-    from simlib.simulation.population import snp_map
-
-    if format == "qmsim":
-        raise InputError("QMSim's layout has no place for a sire's daughters; take csv or blupf90")
-    number = settings.first_replicate
-    genome, ancestors = history(settings, number)
-    population = population_of(settings, number, genome, ancestors)
-    dataset, truth = population.dataset(), population.truth()
-    if out is not None:
-        write_dataset(dataset, Path(out), format, SIRE_MODEL, snp_map(genome))
-        write_table(truth, Path(out, "truth.csv"))
-    assert dataset.pedigree is not None
-    sire, grandsire = parent_codes(dataset.pedigree, dataset.pedigree.ids)
-    parents = pd.DataFrame({"id": dataset.pedigree.ids, "sire": sire, "maternal_grandsire": grandsire})
-    return dataset.records.astype({"mastitis": int}), parents, dataset.genotypes, truth
 
 
 def breeding(settings: Settings, number: int, past: Path, out: Path, genotypes: Path) -> None:
@@ -106,7 +80,8 @@ def validation(settings: Settings, number: int, animals: Path, fits: Path, out: 
             "reliabilities": reliabilities,
         }
         parts.append({name: table.assign(data=data) for name, table in tables.items()})
-    save_groups(out, {name: pd.concat([part[name] for part in parts]) for name in parts[0]})
+    joined = {name: pd.concat([part[name] for part in parts]) for name in parts[0]}
+    save_groups(out, joined | {"achieved": population.achieved()})
 
 
 def _population(stored: dict[str, dict[str, np.ndarray]], panels: dict[str, Genotypes]) -> DairyPopulation:
@@ -140,6 +115,3 @@ def _beside_simulated(variances: pd.DataFrame, settings: Settings) -> pd.DataFra
         [simulated.get(key, np.nan) for key in zip(variances["trait"], variances["component"], strict=True)]
     )
     return variances.assign(simulated=values.mask(variances["model"].isin(MARKER_MODELS)))
-
-
-STEPS: dict[str, Callable[..., None]] = {step.__name__: step for step in (breeding, fit, validation)}

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simlib.report.study import Results, write_report
-from simlib.report.study_tables import agreement, paper_tables
+from simlib.studies.broilers import tables
+from simlib.studies.broilers.report import beside_paper
+from simlib.studies.broilers.tables import agreement
 
 
 def statistics(true_dispersion=1.17, replicates=2):
@@ -28,22 +29,12 @@ def statistics(true_dispersion=1.17, replicates=2):
     return pd.DataFrame(rows, columns=["scenario", "replicate", "model", "statistic", "estimated", "true"])
 
 
-def page(folder, table, paper="simulated"):
-    results = Results(
-        name="study",
-        paper=paper,
-        statistics=table.assign(lower=np.nan, upper=np.nan),
-        departures={"<b>": []},
-        focal=pd.DataFrame({"model": "TM", "partial": [0.0, 1, 2], "whole": [0.0, 2, 1]}),
-        generations=[pd.DataFrame({"generation": [0, 1], "inbreeding": 0.0, "true": [0, 1], "TM": [0, 0.5]})],
-        linkage=pd.DataFrame({"history": [0.1, 0.01], "theory": [0.1, 0.01]}, index=[0.001, 0.01]),
-        settings={"<b>": {"replicates": 2, "genome.karyotype": "<script>"}},
-        versions={"numpy": "2"},
-        failures=pd.DataFrame(columns=["scenario", "replicate", "stage", "error", "reason"]),
-        swept={"<b>": {}},
-    )
-    write_report(results, folder)
-    return (folder / "report.html").read_text(encoding="utf-8")
+def paper_tables(table, paper, as_printed):
+    return tables.paper_tables(table, paper, ["<b>"], as_printed)
+
+
+def page(table, paper="simulated"):
+    return beside_paper(paper_tables(table, paper, paper == "simulated"), ["<b>"], True, True)
 
 
 def test_tables_follow_the_papers_conventions():
@@ -87,19 +78,25 @@ def test_one_replicate_is_tested_only_where_the_paper_gives_an_sd():
     assert (outcome["dispersion", "TM"], outcome["genetic_variance", "TMG"]) == ("yes", "undecided")
 
 
-def test_the_verdict_follows_the_numbers(tmp_path):
-    near, far = (page(tmp_path, statistics(value)) for value in (1.17, 0.5))
+def test_the_verdict_follows_the_numbers():
+    near, far = (page(statistics(value)) for value in (1.17, 0.5))
     assert "True dispersion: TM 1.17 against 1.17" in near.partition("<strong>Not reproduced")[0]
     assert (
         "True dispersion: TM 0.50 against 1.17"
         in far.partition("<strong>Not reproduced")[2].partition("Too few")[0]
     )
     assert "came closest to the paper" in near
-    assert "<script>" not in near and "http" not in near.replace("http-equiv", "")
+    assert "<b>" not in near
 
 
-def test_table_3_is_called_a_stand_in(tmp_path):
-    html = page(tmp_path, statistics(), "field")
+def test_table_3_is_called_a_stand_in():
+    html = page(statistics(), "field")
     assert "This is a stand-in" in html and "Reproduced" not in html
-    table = pd.read_csv(tmp_path / "table3.csv").set_index(["statistic", "model"])
+    table = paper_tables(statistics(), "field", False)["table3"].set_index(["statistic", "model"])
     assert table.loc[("dispersion", "TM"), "paper_estimated"] == 1.034
+
+
+def test_the_papers_values_stand_only_beside_its_design():
+    both = pd.concat([statistics(), statistics().assign(scenario="mine")])
+    counts = paper_tables(both, "simulated", False)["table1"].groupby("scenario")["paper_estimated"].count()
+    assert counts.to_dict() == {"<b>": 5, "mine": 0}

@@ -6,17 +6,6 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self, get_args
 
-from simlib.commands.own_data.keywords import NO_NAME, NO_NAMES, GenotypeTable, Name, Names, Table
-from simlib.commands.own_data.option_text import (
-    as_names,
-    assigned,
-    flag,
-    for_traits,
-    joined,
-    parse_numbers,
-    parse_regression,
-    parse_trait,
-)
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
 from simlib.models.spec import (
@@ -36,6 +25,17 @@ from simlib.models.spec import (
     VarianceSource,
     cluster_name,
     pooled_name,
+)
+from simlib.options.keywords import NO_NAME, NO_NAMES, GenotypeTable, Name, Names, Table
+from simlib.options.text import (
+    as_names,
+    assigned,
+    flag,
+    for_traits,
+    joined,
+    parse_numbers,
+    parse_regression,
+    parse_trait,
 )
 
 
