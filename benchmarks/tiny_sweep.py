@@ -1,4 +1,4 @@
-"""A sweep whose jobs take a second each, for the checks of the workflow."""
+"""A sweep whose jobs take a second each, for the checks of the workflow. It selects by a user's own rule."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ STUDY = {
     "genome": {"karyotype": [100, 50], "snps": 400, "qtl": 100},
     "history": {"sizes": [[0, 400], [30, 300]]},
     "trait": {"incidence": 0.3},
-    "breeding": {"sires": 10, "dams": 200, "generations": 3},
+    "breeding": {"sires": 10, "dams": 200, "generations": 3, "selection": "rules:on_ebv"},
     "genotyping": {"generations": 2},
     "sweep": [
         {"grid": {"trait.heritability": [0.2, 0.5]}},
@@ -22,12 +22,14 @@ STUDY = {
         },
     ],
 }
+RULES = 'def on_ebv(scheme):\n    return scheme.evaluate(variance="simulated")["y"]\n'
 TABLES = ("statistics.csv", "summary.csv", "failures.csv", "table1.csv", "table2.csv")
 
 
 def command(scratch, out, *options):
     """`threshbreed run` for the sweep."""
     study = scratch / "tiny.yaml"
+    (scratch / "rules.py").write_text(RULES)
     study.write_text(yaml.safe_dump(STUDY))
     return [sys.executable, "-P", "-m", "simlib", "run", str(study), "--out", str(out), *options]
 

@@ -16,7 +16,7 @@ from simlib.errors import ConvergenceError, InputError, OwnCodeError, TooLargeEr
 from simlib.numerics import memory
 from simlib.runner.files import WORKFLOW
 from simlib.runner.plan import Plan
-from simlib.runner.products import WORKFLOW_LOG, refuse_foreign_files
+from simlib.runner.products import LOG_HEADING, WORKFLOW_LOG, refuse_foreign_files
 from simlib.runner.progress_bar import progress_bar
 from simlib.runner.scenarios import Study
 from simlib.runner.stages import save_study
@@ -48,10 +48,9 @@ def launch(study: Study, folder: Path, cores: int, options: Sequence[str] = (), 
         tick = None
         if not options:
             (folder / WORKFLOW_LOG).parent.mkdir(exist_ok=True)
-            process |= {
-                "stdout": stack.enter_context((folder / WORKFLOW_LOG).open("wb")),
-                "stderr": subprocess.STDOUT,
-            }
+            log = stack.enter_context((folder / WORKFLOW_LOG).open("wb", buffering=0))
+            log.write(LOG_HEADING)
+            process |= {"stdout": log, "stderr": subprocess.STDOUT}
             tick = stack.enter_context(progress_bar(Plan(study, folder), slurm_jobs or cores))
         status = _wait_for([*command, "--nolock"] if held else command, process, tick)
     if status:

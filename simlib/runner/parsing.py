@@ -23,7 +23,7 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         name = f"{prefix}{key}"
         if name in _NAMED_ENTRIES and isinstance(value, list) and not prefix and _are_entries(value):
             value = _by_name(name, value)
-        inner = flatten(value, f"{name}.") if value and isinstance(value, Mapping) else {name: value}
+        inner = flatten(value, f"{name}.") if isinstance(value, Mapping) and value else {name: value}
         if twice := flat.keys() & inner.keys():
             raise InputError(f"{min(twice)} is set twice")
         flat |= inner

@@ -12,6 +12,7 @@ from simlib.store import DRAFT, atomic
 
 MANIFEST, SUPERSEDED = "work/published.json", "work/superseded"
 REPORT_LOG, WORKFLOW_LOG, RESULT = "logs/report.log", "logs/snakemake.txt", "result.txt"
+LOG_HEADING = b"# Snakemake's lines in the last `threshbreed run`\n"  # which marks that log as ours
 
 _COMMON = {
     "report.html": "The study's own report, with every table and figure.",
@@ -51,11 +52,12 @@ def write_captions(study: Study, folder: Path) -> None:
 def refuse_foreign_files(study: Study, folder: Path) -> None:
     """A file that has a product's name must be one that an earlier run published."""
     published = _published(folder)
-    names = [
-        *products(study),
-        *([] if published or (folder / "work/studies").is_dir() else [REPORT_LOG, WORKFLOW_LOG]),
-    ]
-    if taken := [name for name in names if name not in published and os.path.lexists(folder / name)]:
+    names = [*products(study), *([] if published else [REPORT_LOG])]
+    taken = [name for name in names if name not in published and os.path.lexists(folder / name)]
+    if (log := folder / WORKFLOW_LOG).is_file():
+        with log.open("rb") as file:
+            taken += [] if file.readline() in (LOG_HEADING, b"") else [WORKFLOW_LOG]
+    if taken:
         from simlib.io.folder import foreign_files
 
         raise foreign_files(folder, taken)

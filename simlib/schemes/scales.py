@@ -82,7 +82,7 @@ def _as_modelled(model: Model, components: Components) -> dict[str, np.ndarray]:
 
 
 def _mean_slope(records: pd.DataFrame, name: str) -> float:
-    """Of the category on a standard liability (Dempster and Lerner 1950), over the records' generations."""
+    """Of the category on a standard liability, over the records' generations."""
     normal, counts = NormalDist(), pd.crosstab(records["generation"], records[name]).to_numpy()
     below = counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True)
     slopes = [sum(normal.pdf(normal.inv_cdf(share)) for share in row if 0 < share < 1) for row in below]

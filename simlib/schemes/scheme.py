@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from simlib.errors import InputError, some
 from simlib.genetics.genotypes import Genotypes
 from simlib.io.export import pedigree_table
+from simlib.numerics import memory
 from simlib.schemes.model_options import StudyModel
 from simlib.simulation import mating, meiosis
 from simlib.simulation.achieved import achieved
@@ -99,6 +100,12 @@ class Scheme:
             mating=design,
         )
         numbers, polygenes = flock.columns["number"][parents.rows], flock.values("polygene", parents.rows)
+        born = flock.columns["generation"]
+        if generation is not None and (generation % 1 or generation <= born[parents.rows].max()):
+            raise InputError("generation must be a whole number above those of the parents")
+        memory.require(
+            plan.born * (300 + 16 * parents.source.shape[1]), f"a generation of {plan.born:,} animals"
+        )
         sizes = mating.litter_sizes(plan, pairing)
         sires, dams = mating.parents_of_young(
             plan, sizes, merit, lambda: pool.herdbook.relationships(numbers), pairing
@@ -122,7 +129,7 @@ class Scheme:
             "number": pool.herdbook.register(numbers[sires], numbers[dams]),
             "sire": parents.rows[sires],
             "dam": parents.rows[dams],
-            "generation": flock.columns["generation"].max() + 1 if generation is None else generation,
+            "generation": born.max() + 1 if generation is None else int(generation),
             "male": mating.males(plan, dams, pairing),
             "sib": mating.sibs(plan, dams, housing),
         }

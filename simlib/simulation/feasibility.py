@@ -34,9 +34,9 @@ def check_traits(design: SimulationDesign) -> None:
             raise InputError(f"traits.{name}: that name has another meaning here; choose another")
     for prefix, trait in _by_setting(design).items():
         for setting, kinds in _ONLY_FOR.items():
-            if (
-                trait.kind not in kinds
-                and getattr(trait, setting) != type(trait).model_fields[setting].default
+            if trait.kind not in kinds and getattr(trait, setting) not in (
+                type(trait).model_fields[setting].default,
+                False,
             ):
                 raise InputError(f"{prefix}.{setting} has no meaning for a {trait.kind} trait")
         if trait.kind == "ordinal" and (len(trait.shares) < 2 or abs(sum(trait.shares) - 1) > 1e-6):

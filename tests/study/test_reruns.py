@@ -266,3 +266,9 @@ def test_resources_follow_the_size_and_grow_on_retry(tmp_path):
     plan, stages = Plan(load_study("bermann2021", {"replicates": 200}), tmp_path), tuple(STAGES)[1:]
     assert [plan.bundle(stages, slots) for slots in (500, 50)] == [1, 4]
     assert 4 < plan.bundle(stages, 1) < 200
+
+
+def test_a_users_own_log_is_not_overwritten(tmp_path):
+    (log := tmp_path / products.WORKFLOW_LOG).parent.mkdir()
+    log.write_text("mine")
+    assert main(["run", "demo", "--out", str(tmp_path)]) == 2 and log.read_text() == "mine"
