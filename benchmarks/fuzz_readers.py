@@ -17,12 +17,12 @@ import pandas as pd
 
 from simlib.commands.own_data.load import load
 from simlib.commands.own_data.split import split_records
+from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.errors import InputError
 from simlib.io.genotypes import read_genotypes
 from simlib.io.log import InputWarning, Log
 from simlib.io.plink import write_bed
 from simlib.io.solutions import read_ebv
-from simlib.options.declared import Options
 
 PIECES = [
     *(bytes([byte]) for byte in b"\n\r\t ,;|\"'#.-+=:/\0\xff0123459"),
@@ -100,8 +100,11 @@ def read(folder: Path, name: str, role: str) -> None:
         role: folder / name
     }
     model = {"id": "id", "trait": ["y:binary", "x"], "fixed": "h", "hwe": 1}
-    options = Options.of({"pedigree": files["pedigree"], "genotypes": files["genotypes"], **model})
-    split_records(load(files["records"], options, "born"), "2022", files.get("focal"))
+    split = {"split_by": "born", "from_": "2022", "focal": files.get("focal")}
+    options = ValidateOptions.of(
+        {"pedigree": files["pedigree"], "genotypes": files["genotypes"], **model, **split}
+    )
+    split_records(load(files["records"], options, "born"), options)
 
 
 def main(rounds: int = 20_000, seed: int = 1) -> None:

@@ -11,6 +11,7 @@ genotyping: {generations: 0}
 models:
   threshold: {trait: "healthy:binary"}
   linear: {trait: healthy}
+  linear at true variances: {trait: healthy, variance: simulated}
 sweep:
   traits.healthy.incidence: [0.03, 0.1, 0.4]
   traits.healthy.heritability: [0.05, 0.2, 0.5]

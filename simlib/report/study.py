@@ -192,10 +192,11 @@ def _without_constants(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _cell(mean: float, error: float | None = None) -> str:
-    """Small values, and those of a small error, get a third decimal."""
+    """Small values, and those of a small error, get more decimals."""
     if pd.isna(mean):
         return ""
     digits = 3 if abs(mean) < 0.1 or (error or 1) < 0.01 else 2 if abs(mean) < 100 else 0
+    digits += sum(1e-9 < max(abs(mean), error or 0) < limit for limit in (0.01, 0.001))
     return f"{mean:z,.{digits}f}" + ("" if pd.isna(error) else f" ({error:,.{digits}f})")
 
 

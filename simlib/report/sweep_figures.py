@@ -52,8 +52,8 @@ def heat_maps(panels: Mapping[str, pd.DataFrame], points: pd.DataFrame) -> Figur
             ax.set_title(f"{wrapped(title, 34)}:\n{heading}", fontsize=9)
             _label_levels(ax, column_levels)
             ax.set_yticks(*_ticks(row_levels))
-            ax.set_xlabel(wrapped(points.columns[1], 28))
-        axes[0].set_ylabel(wrapped(points.columns[0], 22))
+            ax.set_xlabel(_setting(points.columns[1], 28))
+        axes[0].set_ylabel(_setting(points.columns[0], 22))
     return figure
 
 
@@ -74,7 +74,7 @@ def curves(panels: Mapping[str, pd.DataFrame], points: pd.DataFrame) -> Figure:
                 ax.errorbar(x, rows[name], rows[f"{name}_se"].fillna(0), ls="-" if numeric else "", **style)
             if not numeric:
                 _label_levels(ax, pd.Index(part[along]))
-            ax.set_xlabel(wrapped(along, 28))
+            ax.set_xlabel(_setting(along, 28))
             ax.set_title(wrapped(f"{across[0]} = {level}", 32) if across else "", fontsize=9)
         axes[0].set_ylabel(wrapped(title, 24))
     grid[0, 0].legend(frameon=False, fontsize=9)
@@ -115,6 +115,11 @@ def _subplots(rows: int, columns: int, width: float, height: float, left: float 
     for ax in grid.flat:
         ax.tick_params(labelsize=8)
     return figure, grid
+
+
+def _setting(name: str, width: int) -> str:
+    """Its lines break at its dots."""
+    return wrapped(name.replace(".", ". "), width).replace(". ", ".")
 
 
 def _kind(rows: pd.DataFrame) -> tuple[str, str]:

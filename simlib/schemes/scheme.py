@@ -74,26 +74,21 @@ class Scheme:
         `design` is `breeding.mating`, and `on` what like and unlike compare. Each call is the next
         generation, unless `generation` says which.
         """
-        flock, pool, pairing, housing = (
-            self._flock,
-            self._pool,
-            self._streams["pairing"],
-            self._streams["housing"],
-        )
-        parents = self._own(parents)
-        merit = self._values(parents, on, design in ("like", "unlike"))[
-            np.argsort(~parents.male, kind="stable")
-        ]
-        parents = parents[np.argsort(~parents.male, kind="stable")]
+        flock, pool = self._flock, self._pool
+        pairing, housing = self._streams["pairing"], self._streams["housing"]
+        sires_first = np.argsort(~self._own(parents).male, kind="stable")
+        merit = self._values(parents, on, design in ("like", "unlike"))[sires_first]
+        parents = parents[sires_first]
         if len(barred := parents[~parents.candidate]):
             raise InputError(
                 f"animals {some(barred.ids)} cannot breed: they are dead, or set aside for tests"
             )
-        litters = {"litter_size": litter_size, "other_litters": other_litters, "male_share": male_share}
         plan = _plan(
             sires=parents.male.sum(),
             dams=(~parents.male).sum(),
-            **litters,
+            litter_size=litter_size,
+            other_litters=other_litters,
+            male_share=male_share,
             sexes=sexes,
             sibs=sibs,
             herds=herds,

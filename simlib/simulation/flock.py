@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simlib.errors import InputError
 from simlib.simulation.diversity import homozygosity
 from simlib.simulation.founder_pool import FounderPool
 from simlib.simulation.meiosis import haplotype_rows
@@ -102,6 +103,8 @@ class Animals:
         return replace(self, rows=self.rows[chosen], places=self.places[chosen])
 
     def __add__(self, other: "Animals") -> "Animals":
+        if other.flock is not self.flock:
+            raise InputError("the animals of two schemes cannot be joined")
         other = other[~np.isin(other.rows, self.rows)]
         rows, haplotypes = np.append(self.rows, other.rows), np.vstack([self.haplotypes, other.haplotypes])
         return Animals(self.flock, rows, haplotypes, np.arange(len(rows)))
