@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 Declared = ParamSpec("Declared")
 Chosen = TypeVar("Chosen")
@@ -31,12 +31,8 @@ if TYPE_CHECKING:
     AnimalList: TypeAlias = Source | Iterable[str]
     Folder: TypeAlias = str | os.PathLike[str]
     Saved: TypeAlias = Folder | FittedModel
-    Changes: TypeAlias = str | Mapping[str, Any]
 else:  # the command line has only words and paths
-    from cyclopts import Parameter
-
     Name, Names = str | None, tuple[str, ...]
-    Changes = Annotated[str, Parameter(allow_leading_hyphen=True)]
     Table = GenotypeTable = AnimalList = Folder = Saved = Path
 
 NO_NAME: Any = None

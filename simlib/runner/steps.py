@@ -4,6 +4,7 @@ A replicate's step takes the file of its settings, the number of the replicate, 
 A replicate that cannot be fitted is a result too: its files then hold the group `failure`, and nothing else.
 """
 
+import gc
 import json
 import resource
 import sys
@@ -134,4 +135,6 @@ def main(step: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    status = main(*sys.argv[1:])
+    gc.freeze()  # spares Python's last collection, which is a tenth of a short job's time
+    sys.exit(status)

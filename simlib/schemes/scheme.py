@@ -194,7 +194,7 @@ class Scheme:
         parents, new = self._own(parents), self._own(new)
         born = self._flock.columns["generation"][parents.rows]
         merit = born + self.rng.random(len(parents)) if on is None else self._values(parents, on, False)
-        places, lowest = np.arange(len(parents)), np.nan_to_num(-merit, nan=np.inf, posinf=np.inf)
+        places, lowest = np.empty(len(new), int), np.nan_to_num(-merit, nan=np.inf, posinf=np.inf)
         for is_male in (True, False):
             entering, leaving = (
                 np.flatnonzero(new.male == is_male),
@@ -204,8 +204,8 @@ class Scheme:
                 raise InputError(
                     "the new parents must be other animals than the old, and no more of either sex"
                 )
-            places[leaving[: len(entering)]] = len(parents) + entering
-        return (parents + new)[places]
+            places[entering] = leaving[: len(entering)]
+        return parents.with_others(places, new)
 
     def population(self) -> Population:
         """All that is known of the animals, the truth included."""

@@ -134,6 +134,12 @@ class Animals:
         is_all = np.array_equal(self.places, np.arange(len(self.source) // 2))
         return self.source if is_all else self.source[haplotype_rows(self.places)]
 
+    def with_others(self, places: np.ndarray, others: "Animals") -> "Animals":
+        """With the others in place of these of its animals."""
+        rows, haplotypes = self.rows.copy(), self.source.take(haplotype_rows(self.places), axis=0)
+        rows[places], haplotypes[haplotype_rows(places)] = others.rows, others.haplotypes
+        return Animals(self.flock, rows, haplotypes, np.arange(len(rows)))
+
     def apart(self) -> "Animals":
         """With haplotypes of their own, so that those of the group that they came from can go."""
         return replace(self, source=self.haplotypes, places=np.arange(len(self)))

@@ -33,6 +33,10 @@ def test_two_schemes_share_no_state():
     assert one.truth.equals(alone.truth)
     with pytest.raises(InputError, match="this scheme's"):
         one.mate(strangers)
+    joined = parents[parents.male] + parents[3:9]
+    assert joined.ids.tolist() == parents.ids[:9].tolist() and np.array_equal(
+        joined.haplotypes, parents.haplotypes[:18]
+    )
 
 
 def test_selection_within_limits_is_that_of_going_down_the_list():

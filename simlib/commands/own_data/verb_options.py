@@ -1,13 +1,16 @@
 """Each verb's own options, beside those of the data and the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from cyclopts import Parameter
 
 from simlib.options.declared import Keywords, Options
 from simlib.options.keywords import (
     NO_NAME,
     NO_NAMES,
     AnimalList,
-    Changes,
     Folder,
     GenotypeTable,
     Name,
@@ -15,6 +18,11 @@ from simlib.options.keywords import (
     Saved,
     Table,
 )
+
+if TYPE_CHECKING:
+    Changes: TypeAlias = str | Mapping[str, Any]
+else:
+    Changes = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
 @dataclass(frozen=True)

@@ -126,8 +126,8 @@ def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, 
             new = surface.at(target, float(np.clip(_SOLVE_SHARE * distance, finest, ROUGH)), point)
 
             step, length = new.place - point.place, _distance(point, new.place)
-            if new.slope @ step < min(0, point.slope @ step - _FAR**2):
-                # Between a steep rise and a fall, the mean of the two slopes can have the wrong sign.
+            if new.slope @ step < min(0, point.slope @ step - max(_FAR, 2 * length) ** 2):
+                # The slope fell far more than was foreseen, so the mean of its ends may have the wrong sign.
                 new = surface.integrated(point, new, ROUGH)
             is_noisy, information = is_rough and length < _SHORT, point.information
             # Short steps teach nothing of the curvature until they add up to a longer one.
