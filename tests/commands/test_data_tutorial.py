@@ -7,6 +7,7 @@ import pandas as pd
 
 from simlib.cli import main
 from simlib.runner import replicate
+from simlib.runner.judging import Judge
 from simlib.runner.parsing import parse
 from simlib.runner.scenarios import load_study
 
@@ -31,7 +32,7 @@ def test_the_tutorial_runs_and_gives_the_studys_own_numbers(tmp_path, monkeypatc
     exec(*blocks("python"), variables)
     settings = parse(load_study("demo").scenario(None).resolved)
     population = replicate.breeding(settings, 1, *replicate.history(settings, 1))
-    study = replicate.statistics(population, replicate.fit(settings, 1, population.dataset()))
+    study = Judge(settings, 1, population, replicate.fit(settings, 1, population.dataset())).statistics()
     for table in (pd.read_csv("validation/validation.csv"), variables["result"].validation):
         assert list(table["statistic"]) == list(study["statistic"])
         np.testing.assert_allclose(
