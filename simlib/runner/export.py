@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
@@ -12,12 +11,11 @@ from simlib.io.blupf90 import BLUPF90_FILES
 from simlib.io.export import CSV_FILES, write_dataset, write_table
 from simlib.io.qmsim.output import QmsimWriter
 from simlib.runner import replicate
+from simlib.runner.files import Format
 from simlib.runner.settings import Settings
 from simlib.schemes.model_options import StudyModel
 from simlib.schemes.programme import require_memory
 from simlib.simulation.population import Population, snp_map
-
-Format = Literal["csv", "blupf90", "qmsim"]
 
 
 def table_names(format: Format) -> list[str]:

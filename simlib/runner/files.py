@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).parents[1]
 # Where the Snakefile, workflow/ and config/ lie: inside an installed package, or else in the checkout.
 WORKFLOW = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parent
 DEFAULT_STUDY = "bermann2021"
+Format = Literal["csv", "blupf90", "qmsim"]  # of the files that `simulate` writes
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,7 +1,7 @@
 """What a study's replicates have left in its folder."""
 
 import platform
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class Gathered:
 
     def __init__(self, study: Study, folder: Path) -> None:
         self.study, self.folder = study, folder
+        self.table = cache(self._read)  # several parts of a report ask for the same table
         self.fitted: dict[str, dict[int, Path]] = {}
         rows = []
         for scenario in study.scenarios:
@@ -73,7 +74,7 @@ class Gathered:
         levels = pd.DataFrame([{"scenario": s.name, **self.swept(s)} for s in self.study.scenarios])
         return table.merge(levels, "left", "scenario", suffixes=("", " (swept)"))
 
-    def table(self, name: str) -> pd.DataFrame:
+    def _read(self, name: str) -> pd.DataFrame:
         """One of the replicates' tables, with scenario and replicate."""
         tables = [
             pd.DataFrame(

@@ -8,12 +8,11 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.errors import InputError, OwnCodeError, some
-from simlib.genetics import metafounders
 from simlib.io.export import pedigree_table
 from simlib.io.quality import control_quality
+from simlib.models.base_populations import with_base_populations
 from simlib.models.design import animals_of
 from simlib.models.engine import fit_dataset
-from simlib.models.parameters import positive_definite
 from simlib.models.spec import INDEX, Model
 from simlib.schemes import own_code
 from simlib.schemes.model_options import StudyModel, rivals
@@ -86,14 +85,7 @@ def _prepared(chosen: StudyModel, dataset: Dataset, components: Components) -> t
             cause = str(error).partition(". ")[0]
             raise InputError(f"{cause}. Raise genome.snps or history.sizes, or lower fit.maf") from None
     if pedigree is not None and options.metafounders:
-        pedigree = metafounders.all_grouped(pedigree)
-        if options.gamma_entries:
-            gamma = positive_definite(options.gamma_entries, len(pedigree.groups), "gamma")
-        elif genotypes is None:
-            raise InputError("metafounders need genotypes to estimate their relationships, or gamma")
-        else:
-            gamma = metafounders.estimate_gamma(pedigree, genotypes)
-        pedigree = metafounders.with_metafounders(pedigree, gamma)
+        pedigree = with_base_populations(pedigree, genotypes, options.gamma_entries)[0]
     if chosen.is_held:
         model = replace(model, variances=simulated_variances(model, components, records))
     categories = {
@@ -112,7 +104,7 @@ def _own_ebv(chosen: StudyModel, data: Dataset) -> pd.DataFrame:
             f"{chosen.function} must return one EBV for each animal, indexed by its id: a Series, "
             f"or a data frame with the columns {', '.join(names)}"
         )
-    return table[names].astype(float).dropna().set_axis(table[names].dropna().index.astype(str))
+    return table[names].astype(float).set_axis(table.index.astype(str)).dropna()
 
 
 def _own_evaluations(chosen: StudyModel, data: Dataset, split: Split) -> list[Evaluation]:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.errors import InputError, some
-from simlib.genetics import metafounders
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.inference.size import Size
@@ -23,8 +22,9 @@ from simlib.io.records import read_records
 from simlib.io.snp_map import with_map
 from simlib.io.tables.columns import Column, loose
 from simlib.io.tables.sheets import Source, as_text
+from simlib.models.base_populations import with_base_populations
 from simlib.models.coding import parts_of
-from simlib.models.parameters import check_given, positive_definite
+from simlib.models.parameters import check_given
 from simlib.models.spec import DAM, Model
 from simlib.options.declared import Options
 
@@ -183,15 +183,9 @@ def _with_founders(pedigree: Pedigree, ids: np.ndarray, name: str, role: str, lo
 def _with_metafounders(
     pedigree: Pedigree, genotypes: Genotypes | None, options: Options, log: Log
 ) -> Pedigree:
-    pedigree, given = metafounders.all_grouped(pedigree), options.gamma_entries
-    names = some(pedigree.groups, 20)
-    if given is not None:
-        gamma = positive_definite(given, len(pedigree.groups), f"--gamma of the metafounders {names}")
-    elif genotypes is None:
-        raise InputError("--metafounders needs --genotypes to estimate their relationships, or --gamma")
-    else:
-        gamma = metafounders.estimate_gamma(pedigree, genotypes)
-    pedigree = metafounders.with_metafounders(pedigree, gamma)
+    given = options.gamma_entries
+    pedigree, names = with_base_populations(pedigree, genotypes, given)
+    gamma = pedigree.gamma
     entries = ",".join(f"{value:.4g}" for value in gamma[np.triu_indices(len(gamma))])
     log.notes.append(
         f"The metafounders are {names}, with gamma {entries} ({'given' if given else 'from the genotypes'}). "

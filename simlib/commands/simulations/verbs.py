@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from simlib import threads
 from simlib.errors import InputError
-from simlib.runner.files import DEFAULT_STUDY, commented, read_study, study_name
+from simlib.runner.files import DEFAULT_STUDY, Format, commented, read_study, study_name
 from simlib.runner.launch import launch
 from simlib.runner.papers import part
 from simlib.runner.parsing import parse
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from simlib.genetics.genotypes import Genotypes
     from simlib.schemes.scheme import Scheme
 
-Format = Literal["csv", "blupf90", "qmsim"]
 StudySource = str | Path | Mapping[str, Any]
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 from simlib.dataset import Dataset
 from simlib.errors import InputError
 from simlib.io.export import write_dataset, write_table
-from simlib.runner.export import Format, table_names
+from simlib.runner.export import table_names
+from simlib.runner.files import Format
 from simlib.runner.replicate import history
 from simlib.simulation.population import snp_map
 from simlib.studies.mastitis.population import SIRE_MODEL
