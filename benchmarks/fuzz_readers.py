@@ -1,6 +1,6 @@
 """Damage valid input files at random. A reader may accept the result or raise InputError, and nothing else.
 
-Run from the root: python benchmarks/fuzz_readers.py [ROUNDS] [SEED]
+Run from the root: python -m benchmarks.fuzz_readers [ROUNDS] [SEED]
 """
 
 import gzip
@@ -10,19 +10,22 @@ import tempfile
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import simlib
 from simlib.commands.own_data.load import load
 from simlib.commands.own_data.split import split_records
 from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.errors import InputError
-from simlib.io.genotypes import read_genotypes
+from simlib.io.genotypes.read import read_genotypes
 from simlib.io.log import InputWarning, Log
-from simlib.io.plink import write_bed
 from simlib.io.solutions import read_ebv
+from simlib.runner.scenarios import load_study
+from tests.io.genotype_files import FORMATS, write
 
 PIECES = [
     *(bytes([byte]) for byte in b"\n\r\t ,;|\"'#.-+=:/\0\xff0123459"),
@@ -30,50 +33,57 @@ PIECES = [
         text.encode()
         for text in ("NA", "id", "sire", "1e+400", "1e+05", "-1", "\u00b2", "\u0663", "\u00a0", "\ufeff")
     ),
+    *(b"AB", b"[Data]", b"EFFECT\n", b"OPTION ", b"cov", b"*t", b"\x1f"),
     b"9" * 5000,
 ]
 
 
-def samples(folder: Path) -> dict[str, str]:
+def samples(folder: Path) -> dict[Path, str]:
     """Write one valid file of each kind, and return each one's role."""
     rng = np.random.default_rng(0)
     ids = [f"a{k}" for k in range(9)]
-    counts = rng.integers(0, 3, (9, 4))
+    counts = rng.integers(0, 3, (9, 5))
     records = pd.DataFrame(
         {"id": ids, "h": list("ABC") * 3, "x": rng.normal(size=9).round(2), "y": [0, 1, 1] * 3}
     )
     records["born"] = [f"202{k // 3}-01-1{k}" for k in range(9)]
     pedigree = pd.DataFrame({"id": ids, "sire": ["0", "0", *["a0"] * 7], "dam": ["0", "0", *ids[1:8]]})
-    table = pd.DataFrame(counts, pd.Index(ids, name="id"), list("pqrs"))
-    digits = "".join(f"{a} {''.join(map(str, row))}\n" for a, row in zip(ids, counts, strict=True))
-    sites = "".join(
-        f"1\t{k}\t.\tA\tC\t.\t.\t.\tGT\t" + "\t".join(["0/0", "0/1", "1|1"][c] for c in counts[:, k]) + "\n"
-        for k in range(4)
-    )
+    table = pd.DataFrame(counts, pd.Index(ids, name="id"), [f"s{k}" for k in range(5)])
     texts = {
         "records.csv": records.to_csv(index=False),
         "records.txt": records.to_csv(index=False, sep=" ", decimal=","),
         "pedigree.csv": pedigree.to_csv(index=False, sep=";"),
         "pedigree.txt": pedigree.assign(code=3).to_csv(index=False, header=False, sep=" "),
         "genotypes.csv": table.to_csv(),
-        "genotypes.txt": digits,
-        "genotypes.mrk": "ID Genotypes (paternal allele\n"
-        + (table.clip(0, 1) + 1).to_csv(sep=" ", header=False),
-        "genotypes.vcf": "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t"
-        + "\t".join(ids)
-        + "\n"
-        + sites,
         "focal.txt": "\n".join(ids[6:]),
         "ebv.csv": records[["id", "x"]].to_csv(index=False, header=["id", "ebv"]),
         "ebv.solutions": "trait/effect level solution\n" + "".join(f"1 2 {k} 0.{k}\n" for k in range(1, 10)),
+        "ebv.orig": "trait effect level original_id solution\n"
+        + "".join(f"1 2 {k} a{k} 0.{k}\n" for k in range(9)),
+        "study.yaml": "trait: &t {incidence: 0.2}\nsweep: {fit.maf: [0.1, 0.2]}\nreplicates: 2\n",
         "renadd02.ped": "".join(f"{k} 0 0 3 0 0 1 0 0 {a}\n" for k, a in enumerate(ids, 1)),
     }
     for name, text in texts.items():
         (folder / name).write_text(text)
     records.to_excel(folder / "records.xlsx", index=False)
     (folder / "records.gz").write_bytes(gzip.compress(texts["records.csv"].encode(), mtime=0))
-    write_bed(read_genotypes(table, Log()), folder / "genotypes.bed")
-    return {path.name: path.stem.replace("renadd02", "pedigree") for path in sorted(folder.iterdir())}
+    (folder / "pedigree.utf16").write_text(texts["pedigree.csv"], "utf-16")
+    roles = {path: path.stem.replace("renadd02", "pedigree") for path in sorted(folder.iterdir())}
+    for name in FORMATS:
+        (own := folder / name.replace(".", "_")).mkdir()
+        write(own, name, ids, counts.astype(np.uint8))
+        roles |= dict.fromkeys(sorted(own.iterdir()), "genotypes")
+    model = {"id": "id", "trait": ["y:binary", "x"], "fixed": "h", "maternal": "dam@x", "phantom_dams": True}
+    model |= {
+        "covariate": "w:h@x",
+        "random": "id",
+        "variance": ["genetic=1,0,0,1,0,1", "id=1,0,1", "residual=1,0,1"],
+    }
+    files = {"pedigree": pedigree, "genotypes": table, "hwe": 1}
+    simlib.check(records.assign(w=rng.normal(size=9)), **files, **model, export=folder / "export")
+    return roles | dict.fromkeys(
+        [folder / "export" / name for name in ("renum.par", "frequencies.txt")], "parameters"
+    )
 
 
 def damage(data: bytes, rng: random.Random) -> bytes:
@@ -92,13 +102,20 @@ def damage(data: bytes, rng: random.Random) -> bytes:
     return data
 
 
-def read(folder: Path, name: str, role: str) -> None:
+def read(folder: Path, path: Path, role: str) -> None:
     """Everything that the verbs do before they fit."""
-    if role == "ebv" or name.startswith("renadd"):
-        read_ebv(folder / (name if role == "ebv" else "ebv.solutions"), Log())
-    files = {kind: folder / f"{kind}.csv" for kind in ("records", "pedigree", "genotypes")} | {
-        role: folder / name
-    }
+    if role == "study":
+        load_study(path)
+        return
+    if role == "parameters":
+        simlib.check(folder / "export/renum.par")
+        return
+    if role == "ebv" or path.name.startswith("renadd"):
+        read_ebv(path if role == "ebv" else folder / "ebv.solutions", Log())
+    files = {kind: folder / f"{kind}.csv" for kind in ("records", "pedigree", "genotypes")} | {role: path}
+    if role == "genotypes":
+        with suppress(InputError):
+            read_genotypes([folder / "plink_ped/plink.ped", path], Log())
     model = {"id": "id", "trait": ["y:binary", "x"], "fixed": "h", "hwe": 1}
     split = {"split_by": "born", "from_": "2022", "focal": files.get("focal")}
     options = ValidateOptions.of(
@@ -114,14 +131,17 @@ def main(rounds: int = 20_000, seed: int = 1) -> None:
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place)
         roles = samples(folder)
-        for name, role in roles.items():
-            read(folder, name, role)
+        for path, role in roles.items():
+            read(folder, path, role)
         for _ in range(rounds):
-            path = folder / rng.choice(list(roles))
+            path = rng.choices(
+                list(roles),
+                [1 if role == "genotypes" else 3 + 9 * (role == "parameters") for role in roles.values()],
+            )[0]
             valid = path.read_bytes()
             path.write_bytes(damaged := damage(valid, rng))
             try:
-                read(folder, path.name, roles[path.name])
+                read(folder, path, roles[path])
                 outcomes["accepted"] += 1
             except InputError:
                 outcomes["refused"] += 1

@@ -13,7 +13,7 @@ import pandas as pd
 from processes import measure
 
 import simlib
-from simlib.io.plink import write_bed
+from simlib.io.genotypes.bed import write_bed
 
 SETTINGS = {"breeding.dams": 2500, "breeding.litter_size": 4, "breeding.sires": 50, "breeding.generations": 5}
 

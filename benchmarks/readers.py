@@ -1,7 +1,7 @@
 """CPU seconds and peak memory of the readers and of quality control, each beside a peer.
 
 Run from the root: OMP_NUM_THREADS=1 python benchmarks/readers.py [GENOTYPED]
-The default is 13,500 genotyped animals; 135,000 needs 3 GB of scratch space.
+The default is 13,500 genotyped animals; it needs 7 GB of scratch space.
 """
 
 import resource
@@ -21,12 +21,14 @@ import pandas as pd
 from simlib.dataset import Dataset
 from simlib.genetics.genotypes import Genotypes
 from simlib.io.export import write_dataset
-from simlib.io.genotypes import read_genotypes
+from simlib.io.genotypes.bed import write_bed
+from simlib.io.genotypes.read import read_genotypes
 from simlib.io.log import Log
 from simlib.io.pedigree import read_pedigree
-from simlib.io.plink import write_bed
 from simlib.io.quality import control_quality
-from simlib.io.records import read_records
+from simlib.io.records import named_header, read_records
+from simlib.io.tables.columns import read_columns
+from simlib.io.tables.sheets import Text
 from simlib.models.spec import Model, Trait
 
 ANIMALS, WORDS, TEXT_ANIMALS = 500_000, 656, 2_000  # 41,984 SNP
@@ -61,15 +63,17 @@ def tables(folder: Path, rng: np.random.Generator) -> None:
     }
     pd.DataFrame({"id": ids} | columns).to_csv(folder / "r.csv", index=False)
     model = Model("id", (Trait("y", "binary"),), ("herd",), ("x",))
-    assert (
-        len(timed("500,000 records, checked", lambda: read_records(folder / "r.csv", model, Log())).frame)
-        == ANIMALS
-    )
+    sheet = Text(folder / "r.csv")
+    layout = named_header(sheet, ["id", "herd", "x", "y"])
+    timed("500,000 records, as columns", lambda: read_columns(Text(folder / "r.csv"), layout, Log()))
+    records = timed("and with every value checked", lambda: read_records(folder / "r.csv", model, Log()))
     timed("  pandas, as text, unchecked", lambda: pd.read_csv(folder / "r.csv", dtype=str))
-    assert (
-        len(timed("500,000 shuffled pedigree rows, sorted", lambda: read_pedigree(folder / "p.csv", Log())))
-        == ANIMALS
+    read_pedigree(pd.DataFrame({"id": ["b", "a"], "sire": ["a", "0"], "dam": "0"}), Log())  # compile
+    file = timed(
+        "500,000 shuffled pedigree rows, checked and sorted", lambda: read_pedigree(folder / "p.csv", Log())
     )
+    timed("  pandas, as text, unchecked", lambda: pd.read_csv(folder / "p.csv", dtype=str))
+    assert len(records.frame) == len(file.pedigree) == ANIMALS
 
 
 def write_genotypes(folder: Path, n: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -94,8 +98,8 @@ def write_genotypes(folder: Path, n: int, rng: np.random.Generator) -> pd.DataFr
 
 
 def genotypes(folder: Path, n: int, rng: np.random.Generator) -> None:
-    pedigree = read_pedigree(write_genotypes(folder, n, rng), Log())
-    read = timed(f"PLINK .bed, {n:,} x {64 * WORDS:,}", lambda: read_genotypes(folder / "g.bed", Log()))
+    pedigree = read_pedigree(write_genotypes(folder, n, rng), Log()).pedigree
+    read = timed(f"PLINK .bed, {n:,} x {64 * WORDS:,}", lambda: read_genotypes([folder / "g.bed"], Log()))
     with bed_reader.open_bed(folder / "g.bed", num_threads=1) as bed:
         blocks = [np.s_[:, k : k + 1024] for k in range(0, 64 * WORDS, 1024)]
         timed(
@@ -119,7 +123,7 @@ def genotypes(folder: Path, n: int, rng: np.random.Generator) -> None:
     (folder / "g.csv").write_text("".join(f"{name},{','.join(digits)}\n" for name, digits in rows))
     for name, file in (("BLUPF90 text", "genotypes.txt"), ("CSV", "g.csv")):
         again = timed(
-            f"{name}, {TEXT_ANIMALS:,} animals", lambda file=file: read_genotypes(folder / file, Log())
+            f"{name}, {TEXT_ANIMALS:,} animals", lambda file=file: read_genotypes([folder / file], Log())
         )
         assert np.array_equal(again.one, few.one)
     timed(
@@ -128,8 +132,31 @@ def genotypes(folder: Path, n: int, rng: np.random.Generator) -> None:
     )
 
 
+def final_report(folder: Path, rng: np.random.Generator, animals: int = 2_000, snps: int = 50_000) -> None:
+    """With the eleven columns that labs commonly send, which makes 6.9 GB."""
+    counts = rng.integers(0, 3, (animals, snps), np.uint8)
+    header = "SNP Name\tSample ID\t" + "".join(
+        f"Allele{k} - {strand}\t" for strand in ("Forward", "Top", "AB") for k in (1, 2)
+    )
+    calls = ("A\tA\tA\tA\tA\tA", "A\tG\tA\tG\tA\tB", "G\tG\tG\tG\tB\tB")
+    lines = np.array(
+        [[f"ARS-BFGL-NGS-{k}\t@\t{call}\t0.8712\t0.412\t1.094\n" for call in calls] for k in range(snps)],
+        object,
+    )
+    with (folder / "report.txt").open("w") as file:
+        file.write(f"[Header]\nNum SNPs\t{snps}\n[Data]\n{header}GC Score\tX\tY\n")
+        for k, row in enumerate(counts):
+            file.write("".join(lines[np.arange(snps), row]).replace("@", f"HOLNLD{k:08}"))
+    read = timed(
+        f"FinalReport, {animals:,} x {snps:,}", lambda: read_genotypes([folder / "report.txt"], Log())
+    )
+    assert np.array_equal(read.counts(), counts)
+    (folder / "report.txt").unlink()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as place:
         generator = np.random.default_rng(1)
         tables(Path(place), generator)
+        final_report(Path(place), generator)
         genotypes(Path(place), int(sys.argv[1]) if sys.argv[1:] else 13_500, generator)

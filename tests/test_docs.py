@@ -12,7 +12,7 @@ import yaml
 
 import simlib
 from simlib.cli import main
-from simlib.io.plink import write_bed
+from simlib.io.genotypes.bed import write_bed
 from simlib.runner.scenarios import load_study
 from tests.commands.herd import make_herd
 from tests.io.qmsim_files import PRM

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from simlib import control_groups
 from simlib.cli import main
 from simlib.errors import TooLargeError
-from simlib.io.genotypes import read_genotypes
+from simlib.io.genotypes.bed import MAGIC
+from simlib.io.genotypes.read import read_genotypes
 from simlib.io.log import Log
-from simlib.io.plink import MAGIC
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Model, Trait
 from simlib.numerics import memory
@@ -40,8 +41,8 @@ def test_the_limit_is_the_control_groups(membership, caps, tmp_path, monkeypatch
     for name, text in (caps | {"cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(control_groups, "_GROUPS", tmp_path)
+    monkeypatch.setattr(control_groups, "_MEMBERSHIP", tmp_path / "cgroup")
     assert memory.limit() == 123456789
 
 
@@ -84,4 +85,4 @@ def test_a_text_file_is_refused_while_it_is_read(tmp_path, monkeypatch):
     pd.DataFrame(np.ones((200, 5), int)).add_prefix("s").rename_axis("id").to_csv(tmp_path / "calls.csv")
     monkeypatch.setattr(memory, "limit", lambda: 1e7)
     with pytest.raises(TooLargeError, match="just the first 64 animals"):
-        read_genotypes(tmp_path / "calls.csv", Log())
+        read_genotypes([tmp_path / "calls.csv"], Log())

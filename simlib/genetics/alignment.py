@@ -1,4 +1,4 @@
-"""New genotypes against the SNP of a fit: which they have, and which allele they count."""
+"""New genotypes against the SNP of a fit or of another file: which they have, and which allele they count."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,16 @@ from simlib.genetics.packed_product import CentredGenotypes
 LEAST_SHARE = 0.8  # of the fit's SNP; with fewer, predictions shrink too far to stand beside the fit's EBV
 _LEAST_SLOPE = 0.7  # of the new allele frequencies on the fit's, which is 1 in one population
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
+_FEW_TURNED = 0.01  # of the SNP; with more on the other strand, two files follow different conventions
+ALLELES = ["allele", "other_allele"]
+
+
+class Orientation(NamedTuple):
+    """For each SNP: whether the other allele counts, whether they clash, and the alleles as matched."""
+
+    flipped: np.ndarray
+    clashes: np.ndarray
+    alleles: np.ndarray
 
 
 class Alignment(NamedTuple):
@@ -35,15 +45,7 @@ def align(snps: pd.DataFrame, read: int, new: Genotypes, name: str) -> Alignment
     unique = np.flatnonzero(~pd.Index(new.snps).duplicated(keep=False))
     columns = np.append(unique, -1)[pd.Index(new.snps[unique]).get_indexer(snps["snp"])]
     columns[snps["snp"].duplicated(keep=False)] = -1
-    old, theirs = snps[["allele", "other_allele"]], new.places.iloc[columns][["allele", "other_allele"]]
-    same, swapped = _agree(old, theirs), _agree(old, theirs.iloc[:, ::-1])
-    # The other strand is tried only if the alleles fit neither way, which leaves A/T and C/G alone.
-    other, theirs = ~(same | swapped), theirs.apply(lambda alleles: alleles.str.translate(_COMPLEMENT))
-    same, swapped = (
-        same | (other & _agree(old, theirs)),
-        swapped | (other & _agree(old, theirs.iloc[:, ::-1])),
-    )
-    clashes, flipped = (columns >= 0) & ~(same | swapped), swapped & ~same
+    flipped, clashes, _ = orient(snps[ALLELES], new.places[ALLELES].reindex(columns, fill_value=""))
     columns[clashes] = -1
     if (found := columns >= 0).mean() < LEAST_SHARE:
         cause = f"{clashes.sum():,} have other alleles" if clashes.any() else f"it names {some(new.snps, 3)}"
@@ -54,9 +56,8 @@ def align(snps: pd.DataFrame, read: int, new: Genotypes, name: str) -> Alignment
         )
     frequencies = new.frequencies[columns]
     called = found & (new.tallies[columns, MISSING] < len(new))
-    _refuse_strangers(
-        snps["frequency"].to_numpy()[called], np.where(flipped, 1 - frequencies, frequencies)[called], name
-    )
+    oriented = np.where(flipped, 1 - frequencies, frequencies)
+    refuse_other_frequencies(snps["frequency"].to_numpy()[called], oriented[called], name, "the fit's")
     return Alignment(columns, flipped, clashes)
 
 
@@ -73,13 +74,33 @@ def genomic_values(
     return product.weighted_sums(worth, placed), product.row_sums(called) / len(found)
 
 
-def _agree(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:
+def orient(reference: pd.DataFrame, new: pd.DataFrame) -> Orientation:
+    """Both tables have the ALLELES of the same SNP."""
+    old, own = reference.to_numpy(object), new.to_numpy(object)
+    # The other strand is tried only if the alleles fit neither way.
+    is_turned = ~(_agree(old, own) | _agree(old, own[:, ::-1]))
+    own = np.where(is_turned[:, None], _complement(own), own)
+    same, swapped = _agree(old, own), _agree(old, own[:, ::-1])
+    flipped, clashes = swapped & ~same, ~(same | swapped)
+    own = np.where(flipped[:, None], own[:, ::-1], own)
+    is_compared = (old != "").any(axis=1) & (own != "").any(axis=1)
+    if (is_turned & ~clashes).sum() > _FEW_TURNED * is_compared.sum():
+        # Where the strands differ, an A/T or C/G SNP fits both ways round.
+        both = np.where(old == "", own, old)
+        clashes |= is_compared & (both[:, 0] == _complement(both)[:, 1]) & (both[:, 0] != "")
+    return Orientation(flipped, clashes, own)
+
+
+def _complement(alleles: np.ndarray) -> np.ndarray:
+    return np.frompyfunc(lambda allele: allele.translate(_COMPLEMENT), 1, 1)(alleles)
+
+
+def _agree(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """An allele that is not known agrees with any."""
-    a, b = first.to_numpy(object), second.to_numpy(object)
     return ((a == b) | (a == "") | (b == "")).all(axis=1)
 
 
-def _refuse_strangers(old: np.ndarray, new: np.ndarray, name: str) -> None:
+def refuse_other_frequencies(old: np.ndarray, new: np.ndarray, name: str, whose: str) -> None:
     """Names and alleles can both be missing or wrong, and the allele frequencies then give it away."""
     old, new = old - 0.5, new - 0.5
     if len(old) < 2 or not old.any():
@@ -87,6 +108,6 @@ def _refuse_strangers(old: np.ndarray, new: np.ndarray, name: str) -> None:
     slope = old @ new / (old @ old)
     if slope + 3 * np.std(new - slope * old) / np.sqrt(old @ old) < _LEAST_SLOPE:
         raise InputError(
-            f"the allele frequencies of {name} do not follow the fit's (slope {slope:.2f}, ideally 1). "
+            f"the allele frequencies of {name} do not follow {whose} (slope {slope:.2f}, ideally 1). "
             "It may count the other allele, have its SNP in another order, or be of another breed"
         )

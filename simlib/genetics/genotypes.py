@@ -86,6 +86,13 @@ class Genotypes:
         ids, snp_map = self.ids if animals is None else self.ids[animals], self.places.iloc[columns]
         return Genotypes(ids, self.snps[snps], one, two, snp_map, self.snps_read - len(columns))
 
+    def flipped(self, snps: np.ndarray) -> "Genotypes":
+        """With the other allele counted at the marked SNP. The map stays as it is."""
+        if not snps.any():
+            return self
+        homozygous = ~(self.one ^ self.two) & bits.pack(snps[None])
+        return replace(self, one=self.one ^ homozygous, two=self.two ^ homozygous)
+
     def by_snp(self) -> tuple[np.ndarray, np.ndarray]:
         """Both planes with one row per SNP."""
         return bits.transpose(self.one, len(self.snps)), bits.transpose(self.two, len(self.snps))

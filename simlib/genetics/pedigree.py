@@ -65,6 +65,29 @@ class Pedigree:
             dam=np.concatenate([self.dam, unknown]),
         )
 
+    def with_dams_for(self, animals: np.ndarray, names: np.ndarray) -> "Pedigree":
+        """With a new dam, in front of all, for each of these rows. She is of the group that she replaces."""
+        sire, dam = (np.where(side >= 0, side + len(names), side) for side in (self.sire, self.dam))
+        group, dam[animals] = dam[animals], np.arange(len(names))
+        return replace(
+            self, ids=np.append(names, self.ids), sire=np.append(group, sire), dam=np.append(group, dam)
+        )
+
+    def pruned(self, animals: np.ndarray, depth: int) -> "Pedigree":
+        """These rows and so many generations of their ancestors. Every link among those stays."""
+        is_kept = np.zeros(len(self), bool)
+        is_kept[animals] = True
+        for _ in range(depth):
+            parents = np.append(self.sire[animals], self.dam[animals])
+            parents = np.unique(parents[parents >= 0])
+            animals = parents[~is_kept[parents]]
+            is_kept[animals] = True
+        place = np.where(is_kept, is_kept.cumsum() - 1, -1)
+        sire, dam = (
+            np.where(side >= 0, place[side.clip(0)], side)[is_kept] for side in (self.sire, self.dam)
+        )
+        return replace(self, ids=self.ids[is_kept], sire=sire, dam=dam)
+
     @property
     def founders(self) -> np.ndarray:
         """Which animals have no known parent. A metafounder is neither an animal nor a known parent."""
@@ -177,6 +200,34 @@ class Pedigree:
     @cached_property
     def _diagonals(self) -> tuple[np.ndarray, np.ndarray]:
         return inbreeding(self.sire, self.dam, self._dam_share, self.depth, self.gamma)
+
+
+@kernel
+def parents_first(parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the rows (animals by two parents) and, if there is none, a loop of ancestors.
+
+    The search goes depth first, so that each animal moves up only as far as its offspring require.
+    """
+    order, path = np.empty(len(parents), np.int64), np.empty(len(parents) + 1, np.int64)
+    step, placed = np.full(len(parents), -1), 0  # each animal's place on the path, and -2 once it is placed
+    for start in range(len(parents)):
+        last = 0 if step[start] == -1 else -1
+        path[0] = start
+        while last >= 0:
+            animal, pending = path[last], -1
+            step[animal] = last
+            for parent in parents[animal]:
+                if pending < 0 and parent >= 0 and step[parent] != -2:
+                    pending = parent
+            if pending < 0:
+                step[animal], order[placed] = -2, animal
+                placed, last = placed + 1, last - 1
+                continue
+            last += 1
+            path[last] = pending
+            if step[pending] >= 0:
+                return order, path[step[pending] : last + 1]
+    return order, path[:0]
 
 
 @kernel

@@ -20,6 +20,8 @@ class QualityLimits:
     duplicates
         Two samples are one if they have fewer differing calls than this, per heterozygous call. Full sibs
         have about 1 however inbred their line is. At 0 there is no search.
+    blupf90_rules
+        Leaves out the comparison with the sibs, which BLUPF90 does not make.
     """
 
     call_rate: float = 0.9
@@ -28,3 +30,4 @@ class QualityLimits:
     hwe: float = 0.15
     conflicts: float = 0.01
     duplicates: float = 0.1
+    blupf90_rules: bool = False

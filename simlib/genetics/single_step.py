@@ -43,6 +43,7 @@ class SingleStep:
         frequencies: str = "base",
         blend: float = 0.05,
         tune: bool = True,
+        tune_unrelated: bool = False,
         tau: float = 1.0,
         omega: float = 1.0,
     ) -> None:
@@ -67,7 +68,10 @@ class SingleStep:
             self._common_root = np.sqrt(1 - blend) * self._populations
             self.note += "centred on the base population, whose frequencies come from the pedigree by GLS."
         else:
-            self.g, tuned = GenomicRelationship(genotypes), tune and n > 1 and pedigree.relates_animals
+            self.g, tuned = (
+                GenomicRelationship(genotypes),
+                tune and n > 1 and (pedigree.relates_animals or tune_unrelated),
+            )
             self.note += f"at the observed allele frequencies, {'' if tuned else 'not '}tuned to A22."
             self._populations = ones
             if tuned:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError
 from simlib.io.log import Log
-from simlib.io.pedigree import named_layout
+from simlib.io.pedigree_columns import PedigreeColumns, named_layout
 from simlib.io.records import named_header
 from simlib.io.tables import values
-from simlib.io.tables.columns import loose, read_columns
+from simlib.io.tables.columns import Layout, loose, read_columns
 from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
 from simlib.models.spec import Model
 
@@ -20,7 +19,12 @@ _ALWAYS = re.compile(r"sex|gender|gen|generation|year|yob|born|birth(year|date)?
 
 
 def animal_columns(
-    records: Source, pedigree: Source | None, model: Model, named: Sequence[str], read: pd.DataFrame
+    records: Source,
+    pedigree: Source | None,
+    columns: PedigreeColumns,
+    model: Model,
+    named: Sequence[str],
+    read: pd.DataFrame,
 ) -> pd.DataFrame:
     """The model's classes, any sex, year or breed, and the `named` columns. An animal's first row counts.
 
@@ -29,14 +33,14 @@ def animal_columns(
     own = [name for name in (*model.fixed, *model.random) if name in read and name != model.id]
     parts = [] if model.sire_model else [read.drop_duplicates(model.id).set_index(model.id)[own].astype(str)]
     if pedigree is not None:
-        sheet = open_sheet(pedigree, "pedigree", lambda sheet: named_layout(sheet, model.id) is not None)
-        if layout := named_layout(sheet, model.id):
-            parts.append(_columns_of(sheet, layout[0], layout[2]["animal"], named))
+        sheet = open_sheet(pedigree, "pedigree", lambda sheet: named_layout(sheet, model.id, columns))
+        if layout := named_layout(sheet, model.id, columns):
+            parts.append(_columns_of(sheet, layout.top, layout.positions["animal"], named))
     if not model.sire_model:
         names = [model.id, *model.trait_names]
-        sheet = open_sheet(records, "records", lambda sheet: named_header(sheet, [*names, *own]) is not None)
+        sheet = open_sheet(records, "records", lambda sheet: named_header(sheet, [*names, *own]))
         if header := named_header(sheet, names):
-            parts.append(_columns_of(sheet, header[0], header[1][model.id], named, own))
+            parts.append(_columns_of(sheet, header.top, header.positions[model.id], named, own))
     found: dict[str, pd.Series] = {}
     spelt: dict[str, str] = {}
     for name, column in (item for part in parts for item in part.items()):
@@ -63,7 +67,7 @@ def _columns_of(
     }
     if not chosen:
         return pd.DataFrame()
-    columns, _ = read_columns(sheet, top, True, chosen | {"": animal}, Log())
+    columns = read_columns(sheet, Layout(top, True, chosen | {"": animal}), Log(), short=[])
     ids = pd.Index(values.identifiers(columns.pop("")))
-    cells = {name: np.array(column.values, object)[column.codes] for name, column in columns.items()}
+    cells = {name: column.cells for name, column in columns.items()}
     return pd.DataFrame(cells, ids)[~ids.duplicated()]

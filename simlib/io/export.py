@@ -1,5 +1,6 @@
 """Tables and data sets as files."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -8,10 +9,10 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.genetics.pedigree import Pedigree
-from simlib.io.blupf90 import parent_codes, write_blupf90
-from simlib.io.plink import write_bed
+from simlib.io.blupf90.export import parent_codes, write_blupf90
+from simlib.io.genotypes.bed import write_bed
 from simlib.io.tables.cells import protect, protect_column
-from simlib.models.spec import Model
+from simlib.models.spec import Genomic, Model, Trait
 from simlib.store import atomic
 
 CSV_FILES = ("records.csv", "pedigree.csv", "genotypes.bed", "genotypes.bim", "genotypes.fam")
@@ -41,10 +42,16 @@ def write_dataset(
     """Write records, pedigree and genotypes.
 
     "csv" gives records.csv, pedigree.csv and genotypes.bed with .bim and .fam. "blupf90" gives data.txt,
-    pedigree.txt, genotypes.txt and renum.par, which describes `model`.
+    pedigree.txt, genotypes.txt and renum.par, which describes `model` with BLUPF90's own G.
+    Without a model, the first column is the animal, the traits are the categorical columns or else the last,
+    and only the mean is fixed.
     """
     if format == "blupf90":
-        write_blupf90(dataset, folder, model)
+        columns = dataset.records.columns
+        model = model or Model(columns[0], tuple(Trait(name) for name in dataset.categories or columns[-1:]))
+        write_blupf90(
+            dataset, folder, replace(model, genomic=Genomic("observed", "joint"), pooled=(), stand_ins=())
+        )
         return
     records = dataset.records.copy()
     for trait, names in dataset.categories.items():

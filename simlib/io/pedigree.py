@@ -2,78 +2,150 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError, some
-from simlib.genetics.pedigree import Pedigree
+from simlib.genetics.pedigree import Pedigree, parents_first
+from simlib.io import pedigree_columns
 from simlib.io.log import Log
+from simlib.io.pedigree_columns import NAME_THEM, ROLES, UNKNOWN, PedigreeColumns, shape
 from simlib.io.tables import values
-from simlib.io.tables.columns import Column, first_row, headings, is_animal_column, loose, read_columns, stem
-from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
+from simlib.io.tables.columns import Column, Layout, matching, ragged, read_columns, skip
+from simlib.io.tables.sheets import Row, Source, open_sheet
 
-_ROLES = {
-    "sire": {"sire", "father", "pat", "paternal", "vater", "père", "pere", "padre", "pai", "parent1"},
-    "dam": {"dam", "mother", "mat", "maternal", "mutter", "mère", "mere", "madre", "mãe", "parent2"},
-    "mgs": {"mgs", "mgsire", "maternalgrandsire", "maternalgrandfather", "damsire", "sireofdam"},
-}
-# These name parents only as a pair: "cow" or "ram" alone may head the animals.
-_PAIRS = [
-    ("ram", "ewe"), ("tup", "ewe"), ("boar", "sow"), ("bull", "cow"), ("stallion", "mare"), ("buck", "doe"),
-    ("cock", "hen"), ("rooster", "hen"), ("dad", "mum"), ("dad", "mom"), ("s", "d"), ("male", "female"),
-]  # fmt: skip
-_SEXES = {"m", "f", "male", "female"}
-_NO_PARENT = re.compile(r"sex|gender|gen|generation|year|yob|born|birth.*|dob|breed|line|herd")
-_UNKNOWN = re.compile(r"0+([.,]0+)?|unknown|unk|none|missing", re.IGNORECASE)
+_MANY = 3  # offspring, from which a code that is both their parents is no selfed animal by accident
+_PLACEHOLDER = re.compile(r"9{4,}|u{3,}|x{3,}", re.IGNORECASE)
 
 
-def read_pedigree(
-    source: Source,
-    log: Log,
-    id: str = "id",
-    missing: Sequence[str] = (),
-    groups: Sequence[str] = (),
-    maternal_grandsires: bool = False,
-    renumbered: bool = False,
-    possible_groups: Sequence[str] = (),
-) -> Pedigree:
-    """A file that has parents first keeps its order; parents without a row go in front of it.
+@dataclass(frozen=True)
+class PedigreeFormat:
+    """What the user, or the other files, say of a pedigree.
 
-    `groups` are parent codes that stand for unknown-parent groups; negative codes need no listing.
-    `possible_groups` are such codes that the file need not use.
-    RENUMF90's renaddNN.ped is read with its original identifiers, unless the records are `renumbered` too.
+    Attributes
+    ----------
+    groups, possible_groups
+        Parent codes that stand for unknown-parent groups, and such codes that the file need not use.
+        Negative codes need no listing.
+    renumbered
+        Whether the records have RENUMF90's numbers. Otherwise its renaddNN.ped gives original identifiers.
+    known
+        Identifiers that are animals for certain.
     """
-    sheet = open_sheet(source, "pedigree", lambda sheet: named_layout(sheet, id) is not None)
-    top, has_header, positions = named_layout(sheet, id) or _plain_layout(sheet)
-    if "mgs" in positions:
-        positions["dam"], maternal_grandsires = positions.pop("mgs"), True
-    renadd = not has_header and len(top[1]) == 10 and Path(sheet.name).name.lower().startswith("renadd")
-    if not has_header and (renadd or len(top[1]) == 4):
-        positions["last"] = len(top[1]) - 1
-    columns, _ = read_columns(sheet, top, has_header, positions, log)
-    animals, sires, dams = (
-        _names(columns[role], missing)
-        if role in columns
-        else np.full(len(columns["animal"].codes), "", object)
-        for role in ("animal", "sire", "dam")
+
+    id: str = "id"
+    columns: PedigreeColumns = field(default_factory=dict)
+    missing: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    possible_groups: Sequence[str] = ()
+    maternal_grandsires: bool = False
+    renumbered: bool = False
+    known: Sequence[str] | np.ndarray = ()
+
+
+class PedigreeFile(NamedTuple):
+    """The pedigree, whether its parents' columns were named, and the foster dam of those that have one."""
+
+    pedigree: Pedigree
+    is_named: bool
+    fosters: pd.Series
+
+
+class _Rows:
+    """Each row's animal, sire and dam, as `codes` into `names`. Code 0 is the blank name of an unknown."""
+
+    def __init__(self, columns: dict[str, Column]) -> None:
+        self.column, self.sheet = columns["animal"], columns["animal"].sheet
+        parts = [values.distinct_identifiers(columns[role]) if role in columns else [""] for role in ROLES]
+        codes, self.names = pd.factorize(np.concatenate([[""], *parts], dtype=object))
+        own = np.split(codes, np.cumsum([1, *map(len, parts)]))[1:]
+        blank = np.zeros_like(self.column.codes)
+        self.codes = np.column_stack(
+            [own[k][columns[r].codes] if r in columns else blank for k, r in enumerate(ROLES)]
+        )
+        self.numbers = self.column.numbers
+        self.make_unknown(matching(self.names.tolist(), UNKNOWN))
+
+    @property
+    def has_row(self) -> np.ndarray:
+        """For each name."""
+        return np.bincount(self.codes[:, 0], minlength=len(self.names)).astype(bool) & (self.names != "")
+
+    @property
+    def rowless(self) -> np.ndarray:
+        """The codes of the parents that have no row, in the order in which they first appear."""
+        parents = pd.unique(self.codes[:, 1:].ravel())
+        return parents[~self.has_row[parents] & (parents > 0)]
+
+    def make_unknown(self, codes: np.ndarray | list[int]) -> None:
+        self.codes[np.isin(self.codes, codes)] = 0
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.codes, self.numbers = self.codes[rows], self.numbers[rows]
+
+    def row(self, k: int | np.integer) -> Row:
+        return int(self.numbers[k]), list(self.names[self.codes[k]])
+
+
+def read_pedigree(source: Source, log: Log, format: PedigreeFormat | None = None) -> PedigreeFile:
+    """A file that has parents first keeps its order; parents without a row go in front of it."""
+    format = format or PedigreeFormat()
+    sheet = open_sheet(
+        source, "pedigree", lambda s: pedigree_columns.named_layout(s, format.id, format.columns)
     )
-    for role, parents in (("sire", sires), ("dam", dams)):
-        _refuse_sexes(columns.get(role), parents, animals)
+    layout = pedigree_columns.layout_of(sheet, format.id, format.columns)
+    (_, top), has_header, positions = layout
+    grandsires = format.maternal_grandsires or "mgs" in positions
+    if "mgs" in positions:
+        positions["dam"] = positions.pop("mgs")
+    renadd = not has_header and len(top) == 10 and Path(sheet.name).name.lower().startswith("renadd")
+    if not has_header and (renadd or len(top) == 4) and len(top) - 1 not in positions.values():
+        positions["last"] = len(top) - 1
+    short: list[Row] = []
+    columns = read_columns(sheet, layout, log, short)
+    rows, guessed = _Rows(columns), pedigree_columns.guessed_roles(layout, format.columns)
+    for k, role in ((1, "sire"), (2, "dam")):
+        if role in columns:
+            parents, is_doubtful = pd.unique(rows.codes[:, k]), role in guessed and len(top) > 3
+            pedigree_columns.refuse_other_content(
+                columns[role], rows.names[parents], rows.has_row[parents], is_doubtful
+            )
+    if has_header and guessed:
+        headings = [top[positions[role]] for role in ROLES if role in positions]
+        if headings[0] in format.known:
+            raise InputError(
+                f"{sheet.place(layout.top[0])} may be a header, or the row of {headings[0]}. "
+                "Head the columns id, sire and dam"
+            )
+        log.notes.append(f"{sheet.name}: {some(headings)} are taken as the headings of animal, sire and dam.")
+    _apply_missing(rows, format.missing)
+    _check_short_rows(rows, short, layout, log)
+    groups = list(format.groups)
     if "last" in columns:
         last = values.identifiers(columns["last"])
-        groups = [*groups, *_numbered_groups(animals, sires, dams, None if renadd else last)]
-        if renadd and not renumbered:
-            original = dict(zip(animals, last, strict=True)) | {code: f"-{code}" for code in groups}
-            animals, sires, dams = (
-                np.array([original.get(a, a) for a in c], object) for c in (animals, sires, dams)
-            )
-            groups = [original[code] for code in groups]
+        numbered = list(rows.names[rows.rowless]) if renadd or _counts_parents(rows, last, groups) else []
+        if renadd and not format.renumbered:
+            rows.names[rows.rowless] = numbered = [f"-{code}" for code in numbered]
+            rows.names[rows.codes[:, 0]] = last
+            if (twice := pd.Index(last).duplicated() | (last == "")).any():
+                columns["last"].refuse(columns["last"].codes[twice.argmax()], "does not name one animal")
             log.notes.append(f"{sheet.name}: animals are named by the original identifiers in column 10.")
-    groups = [*groups, *(code for code in possible_groups if code in sires or code in dams)]
-    rows = _distinct_rows(columns["animal"], animals, sires, dams, log)
-    return _link(sheet.name, animals[rows], sires[rows], dams[rows], groups, maternal_grandsires, log)
+        groups += numbered
+    fosters = pd.Series(dtype=object)
+    if "foster" in columns:
+        fosters = pd.Series(values.identifiers(columns["foster"]), rows.names[rows.codes[:, 0]], object)
+        fosters = fosters[
+            ~fosters.str.fullmatch(f"{UNKNOWN}|-\\d+|", case=False) & ~fosters.index.duplicated()
+        ]
+    _skip_text(rows, format.known, not has_header and bool(guessed), log)
+    _drop_copies(rows, log)
+    groups += [name for name in format.possible_groups if name in rows.names[rows.rowless]]
+    _refuse_placeholders(rows, groups, format.known, grandsires)
+    return PedigreeFile(_link(rows, groups, grandsires, log), not guessed, fosters)
 
 
 def refuse_misspelt(strangers: np.ndarray, known: np.ndarray, where: str, log: Log) -> None:
@@ -95,189 +167,168 @@ def refuse_misspelt(strangers: np.ndarray, known: np.ndarray, where: str, log: L
         log.warnings.append(f"{where}: {listed} are taken as different animals.")
 
 
-def named_layout(sheet: Sheet, id: str) -> tuple[Row, bool, dict[str, int]] | None:
-    for number, cells in headings(sheet):
-        if len(cells) == sheet.width and "0" in cells[1:3]:
-            break  # a founder: below here, Sire and Dam are animals
-        stems = [stem(cell) for cell in cells]
-        found = {
-            role: k for role, names in _ROLES.items() for k in range(len(cells))[::-1] if stems[k] in names
-        }
-        for pair in _PAIRS if not found else ():
-            if set(pair) <= set(stems[1:]):
-                found = {"sire": stems.index(pair[0], 1), "dam": stems.index(pair[1], 1)}
-        free = [k for k, cell in enumerate(cells) if k not in found.values() and cell]
-        animal = [k for k in free if loose(cells[k]) == loose(id)] or [
-            k for k in free if is_animal_column(cells[k])
-        ]
-        if len(found) + bool(animal) < 2 or len(cells) < sheet.width - 1:
-            continue
-        if "dam" in found:
-            found.pop("mgs", None)
-        if animal:
-            # "No" or "Name" may not be the identifier: prefer a plain word, then the sire's neighbour.
-            vague = {k: stems[k] == "" and loose(cells[k]) != "id" for k in animal}
-            found["animal"] = min((vague[k], vague[k] * abs(k - found.get("sire", 0)), k) for k in animal)[-1]
-        elif found.get("sire") == 0 and 1 in free:  # a sire model's pedigree: sire, his sire, his dam
-            found |= {"animal": 0, "sire": 1}
-        elif free or not cells[0]:
-            found["animal"] = free[0] if free and (cells[0] or free[0] < found.get("sire", 0)) else 0
-        else:
-            raise InputError(f"{sheet.place(number)} names no animal column: {some(cells)}")
-        free = [k for k in free if k < 3 and k not in found.values() and not _NO_PARENT.fullmatch(stems[k])]
-        for role in ("sire", "dam"):
-            if role not in found and free and not (role == "dam" and "mgs" in found):
-                found[role] = free.pop(0)
-        if len(found) < 3 <= sum(map(bool, cells)):
-            raise InputError(
-                f"{sheet.place(number)} ({some(cells, 10)}) must name an animal, a sire and a dam column"
-            )
-        return (number, cells), True, found
-    return None
+def _apply_missing(rows: _Rows, missing: Sequence[str]) -> None:
+    """A code such as 9 or 99 may also be a real animal's number. Then that animal has a row."""
+    everywhere = values.beyond_traits(missing)
+    for name in missing:
+        for code in np.intersect1d(np.flatnonzero(rows.names == name), rows.codes):
+            if name not in everywhere and rows.has_row[code]:
+                continue
+            if name not in everywhere and len(name) < 3 and name.isdigit() and len(rows.rowless) > 1:
+                raise InputError(
+                    f"{rows.sheet.name}: the parent {name} has no row, and --missing has that code. "
+                    "If it is an "
+                    "animal, give it a row; if it means unknown, write 0"
+                )
+            rows.make_unknown([code])
 
 
-def _plain_layout(sheet: Sheet) -> tuple[Row, bool, dict[str, int]]:
-    number, cells = top = first_row(sheet)
-    first = int(sheet.name.lower().endswith(".fam"))
-    if len(cells) < first + 3:
-        raise InputError(
-            f"{sheet.place(number)} ({some(cells)}): a pedigree needs animal, sire and dam columns"
-        )
-    names = cells[first : first + 3]
-    below = [row[first] for n, row in sheet.head if n > number and len(row) > first]
-    worded = not any(
-        re.search(r"\d", name) or name.lower() in values.BLANKS or _UNKNOWN.fullmatch(name) for name in names
+def _check_short_rows(rows: _Rows, short: list[Row], layout: Layout, log: Log) -> None:
+    """The cell that a row lacks might have been a parent. Then the next one stands in its place."""
+    if not short:
+        return
+    is_short = np.isin(rows.numbers, [number for number, _ in short])
+    is_sure = rows.has_row
+    is_sure[0] = is_sure[rows.codes[~is_short]] = True
+    for k in np.flatnonzero(~is_sure[rows.codes[is_short]].all(axis=1)):
+        raise ragged(rows.sheet, short[k], layout.top)
+    places = some(rows.numbers[is_short])
+    log.warnings.append(
+        f"{rows.sheet.name}: {rows.sheet.unit} {places} lacks a cell, taken to be none of the parents."
     )
-    has_header = (
-        worded and (is_animal_column(names[0]) or all(re.search(r"\d", name) for name in below))
-    ) or all(re.fullmatch(rf"(v|x|col|column){k}", loose(name)) for k, name in enumerate(names, 1))
-    if has_header and any(_NO_PARENT.fullmatch(stem(name)) for name in names[1:]):
+
+
+def _counts_parents(rows: _Rows, last: np.ndarray, listed: list[str]) -> bool:
+    """Whether the fourth column is BLUPF90's, by which a parent without a row is a group.
+
+    It is 3 less the real parents or, with inbreeding, 1000 over the share of Mendelian variance.
+    """
+    code = pd.to_numeric(pd.Series(last), errors="coerce").to_numpy()
+    stated = np.where(code >= 1000, np.searchsorted([1333, 2000], code, "right"), 3 - code)
+    fits = stated == rows.has_row[rows.codes[:, 1:]].sum(axis=1)
+    in_question = [k for k in rows.rowless if rows.names[k] not in listed and rows.names[k][0] != "-"]
+    is_telling = np.isin(rows.codes[:, 1:], in_question).any(axis=1)
+    if not is_telling.any() or fits.mean() < 0.75 or fits[is_telling].mean() <= 0.5:
+        return False
+    for k in np.flatnonzero(~fits):
         raise InputError(
-            f"{sheet.place(number)} ({some(cells, 10)}): the second and third columns would be read as the "
-            "parents, but their headings say otherwise. Head the parents' columns sire and dam"
+            f"{rows.sheet.place(rows.numbers[k])} (animal {rows.names[rows.codes[k, 0]]}): "
+            f"column 4 is {last[k]!r}, "
+            "but in most rows it counts the real parents as BLUPF90 does, which would make "
+            f"{some(rows.names[in_question])} "
+            "unknown-parent groups. Mend that row, name the groups with --groups, or remove the column"
         )
-    return top, has_header, {"animal": first, "sire": first + 1, "dam": first + 2}
+    return True
 
 
-def _refuse_sexes(column: Column | None, parents: np.ndarray, animals: np.ndarray) -> None:
-    named = pd.unique(parents[parents != ""])
-    if (
-        column
-        and len(named) > 1
-        and {name.lower() for name in named} <= _SEXES
-        and not np.isin(named, animals).any()
-    ):
-        raise InputError(
-            f"{column.sheet.name}: the column of {column.name}s holds {some(named)}, which are sexes. "
-            "Put animal, sire and dam first, or head their columns so"
-        )
+def _skip_text(rows: _Rows, known: Sequence[str] | np.ndarray, may_be_header: bool, log: Log) -> None:
+    """Leave out a comment or a heading that has as many cells as a row. Nothing else refers to such a row."""
+    is_lone = np.bincount(rows.codes.ravel(), minlength=len(rows.names)) == 1
+    lone = np.flatnonzero((is_lone[rows.codes] | (rows.codes == 0)).all(axis=1) & (rows.codes[:, 0] > 0))
+    lone = lone[matching(rows.names[rows.codes[lone, 0]].tolist(), r"[^\d\0]+|[^\0]* [^\0]* [^\0]*")]
+    lone = lone[~np.any([pd.Index(rows.names[rows.codes[lone, k]]).isin(known) for k in range(3)], axis=0)]
+    others = np.delete(rows.codes[:, 0], lone)
+    shapes = set(map(shape, rows.names[others[:: 1 + len(others) // 1000]]))
+    is_kept = np.ones(len(rows.codes), bool)
+    for k in lone if shapes else ():
+        number, cells = rows.row(k)
+        if shape(cells[0]) not in shapes and (all(cells) or " " in cells[0]):
+            skip(rows.sheet, (number, cells), "text that names no animal", log)
+            is_kept[k] = False
+        elif k == 0 and may_be_header and all(cells) and not re.search(r"\d", "".join(cells)):
+            raise InputError(
+                f"{rows.sheet.place(number)} ({some(cells)}) may be a header or an animal: none of its names "
+                f"appears anywhere else. Head the columns id, sire and dam. Or: {NAME_THEM}"
+            )
+    rows.keep(is_kept)
 
 
-def _names(column: Column, missing: Sequence[str]) -> np.ndarray:
-    """Identifiers, with "" for every way of writing an unknown parent."""
-    codes, names = pd.factorize(values.identifiers(column))
-    declared = set(values.beyond_traits(missing))
-    names[[name in declared or _UNKNOWN.fullmatch(name) is not None for name in names]] = ""
-    return names[codes]
-
-
-def _numbered_groups(
-    animals: np.ndarray, sires: np.ndarray, dams: np.ndarray, code: np.ndarray | None
-) -> list[str]:
-    """BLUPF90 numbers groups after the animals, and its fourth column is 3 less the real parents."""
-    index = pd.Index(pd.unique(animals))
-    known = [index.get_indexer(parents) >= 0 for parents in (sires, dams)]
-    if code is not None and (code != (3 - np.sum(known, axis=0)).astype(str)).any():
-        return []
-    return [name for name in pd.unique(np.concatenate([sires[~known[0]], dams[~known[1]]])) if name]
-
-
-def _distinct_rows(
-    column: Column, animals: np.ndarray, sires: np.ndarray, dams: np.ndarray, log: Log
-) -> np.ndarray:
-    unnamed = animals == ""
-    for row in np.flatnonzero(unnamed & ((sires != "") | (dams != ""))):
-        column.refuse(column.codes[row], "has parents, but it means unknown and cannot name an animal")
-    if unnamed.all():
-        raise InputError(f"{column.sheet.name} names no animal")
-    codes = pd.factorize(animals)[0]
-    first = np.unique(codes, return_index=True)[1][codes]
-    for row in np.flatnonzero((sires != sires[first]) | (dams != dams[first])):
+def _drop_copies(rows: _Rows, log: Log) -> None:
+    animals, unit = rows.codes[:, 0], rows.sheet.unit
+    for k in np.flatnonzero((animals == 0) & rows.codes.any(axis=1)):
+        cell = rows.column.codes[np.searchsorted(rows.column.numbers, rows.numbers[k])]
+        rows.column.refuse(cell, "has parents, but it means unknown and cannot name an animal")
+    if not animals.any():
+        raise InputError(f"{rows.sheet.name} names no animal")
+    first = np.empty(len(rows.names), int)
+    first[animals[::-1]] = np.arange(len(animals))[::-1]
+    first = first[animals]
+    for k in np.flatnonzero((rows.codes != rows.codes[first]).any(axis=1)):
         sets = [
-            f"{sires[k] or 'unknown'} x {dams[k] or 'unknown'} ({column.sheet.unit} {column.numbers[k]})"
-            for k in (first[row], row)
+            f"{s or 'unknown'} x {d or 'unknown'} ({unit} {n})"
+            for n, (_, s, d) in map(rows.row, (first[k], k))
         ]
         raise InputError(
-            f"{column.sheet.name}: animal {animals[row]} has two sets of parents: {' and '.join(sets)}"
+            f"{rows.sheet.name}: animal {rows.names[animals[k]]} has two sets of parents: "
+            f"{' and '.join(sets)}"
         )
-    copies = (first != np.arange(len(first))) & ~unnamed
-    places = [f"{column.sheet.unit} {number}" for number in column.numbers[copies]]
-    log.found("pedigree row", animals[copies], "dropped", "an exact copy of an earlier row", places)
-    return ~copies & ~unnamed
+    copies = (first != np.arange(len(first))) & (animals > 0)
+    for dropped, reason in ((copies, "an exact copy of an earlier row"), (animals == 0, "no animal")):
+        places = [f"{unit} {number}" for number in rows.numbers[dropped]]
+        log.found("pedigree row", rows.names[animals[dropped]], "dropped", reason, places)
+    rows.keep(~copies & (animals > 0))
 
 
-def _link(
-    name: str,
-    animals: np.ndarray,
-    sires: np.ndarray,
-    dams: np.ndarray,
-    listed: Sequence[str],
-    grandsires: bool,
-    log: Log,
-) -> Pedigree:
-    codes, names = pd.factorize(np.concatenate([animals, np.column_stack([sires, dams]).ravel()]))
-    absent = names[len(animals) :]
+def _refuse_placeholders(
+    rows: _Rows, groups: list[str], known: Sequence[str] | np.ndarray, grandsires: bool
+) -> None:
+    """Taken for an animal, a code for unknown parents would make all its offspring sibs."""
+    _, sire, dam = rows.codes.T
+    selfed, as_sire, as_dam = (
+        np.bincount(c, minlength=len(rows.names)) for c in (sire[sire == dam], sire, dam)
+    )
+    rowless = rows.rowless
+    for code in rowless[(as_sire + as_dam)[rowless] >= _MANY]:
+        name, is_both = rows.names[code], as_sire[code] and as_dam[code] and not grandsires
+        if selfed[code] >= _MANY:
+            evidence = f"is both parents of {selfed[code]:,} animals"
+        elif (is_both or len(rowless) == 1) and _PLACEHOLDER.fullmatch(name):
+            evidence = f"is a parent {as_sire[code] + as_dam[code]:,} times"
+        else:
+            continue
+        if name not in groups and name not in known and not re.fullmatch(r"-\d+", name):
+            raise InputError(
+                f"{rows.sheet.name}: {name} has no row, and {evidence}. "
+                "If it is a base population, say --groups "
+                f"{name}; if it means unknown, say --missing {name}; if it is an animal, give it a row"
+            )
+
+
+def _link(rows: _Rows, listed: list[str], grandsires: bool, log: Log) -> Pedigree:
+    name, rowless = rows.sheet.name, rows.rowless
+    absent, animals = rows.names[rowless], rows.names[rows.codes[:, 0]]
     if wrong := [code for code in listed if code not in absent]:
         raise InputError(f"{name}: the group {some(wrong)} is not a parent code, or has a row of its own")
-    negative = [code for code in absent if re.fullmatch(r"-[0-9]{1,18}", code) and code not in listed]
+    negative = [code for code in absent[matching(absent.tolist(), "-[0-9]{1,18}")] if code not in listed]
     groups = [*dict.fromkeys(listed), *sorted(negative, key=int, reverse=True)]
-    real = ~pd.Index(absent, object).isin(["", *groups])
-    founders = absent[real]
-    if len(negative) == len(groups) == 1 and "" not in absent:
+    is_real = ~pd.Index(absent, object).isin(groups)
+    if len(negative) == len(groups) == 1 and rows.codes.all():
         log.notes.append(f"{name}: {groups.pop()} is taken to mean an unknown parent.")
     elif groups:
         log.notes.append(f"{name}: the unknown-parent groups are {some(groups, 10)}.")
+    founders = absent[is_real]
     refuse_misspelt(founders, animals, name, log)
     log.found("animal", founders, "added as a founder", "parent without a pedigree row")
 
-    ids = np.concatenate([founders, animals])
-    links = np.full((len(ids), 2), -1)
-    group = pd.Index(groups, object).get_indexer(absent)  # -1 for an unknown parent
-    rows = np.where(real, real.cumsum() - 1, np.where(group >= 0, -2 - group, -1))
-    rows = np.concatenate([np.arange(len(founders), len(ids)), rows])
-    links[len(founders) :] = rows[codes[len(animals) :]].reshape(-1, 2)
+    ids, place = np.concatenate([founders, animals]), np.full(len(rows.names), -1)
+    group = pd.Index(groups, object).get_indexer(absent)
+    place[rowless] = np.where(group >= 0, -2 - group, -1)
+    place[np.concatenate([rowless[is_real], rows.codes[:, 0]])] = np.arange(len(ids))
+    links = np.vstack([np.full((len(founders), 2), -1), place[rows.codes[:, 1:]]])
     if (links >= np.arange(len(ids))[:, None]).any():
-        order = _parents_first(name, ids, links)
-        ids, links = ids[order], np.where(links >= 0, np.argsort(order)[np.maximum(links, 0)], links)[order]
-    both = np.intersect1d(links[:, 0], links[:, 1])
-    if not grandsires and (both >= 0).any():
+        order, loop = parents_first(links)
+        if len(loop):
+            raise InputError(
+                f"{name} has a loop: animal {ids[loop[0]]} is its own ancestor. "
+                f"Each of these is the offspring of the next: {some(ids[loop], 20)}"
+            )
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        ids, links = ids[order], np.where(links >= 0, rank[np.maximum(links, 0)], links)[order]
+    is_sire, is_dam = (np.bincount(side[side >= 0], minlength=len(ids)) > 0 for side in links.T)
+    if not grandsires and (is_sire & is_dam).any():
         log.warnings.append(
-            f"{name}: used both as sire and as dam: {some(ids[both[both >= 0]])}. "
-            "If the third column holds maternal grandsires, say --maternal-grandsires."
+            f"{name}: used both as sire and as dam: {some(ids[is_sire & is_dam])}. If the third column holds "
+            "maternal grandsires, say --maternal-grandsires; for a code that means unknown, say --missing."
         )
     return Pedigree(ids, links[:, 0], links[:, 1], tuple(groups), grandsires)
-
-
-def _parents_first(name: str, ids: np.ndarray, links: np.ndarray) -> np.ndarray:
-    """Depth first, so that each animal moves up only as far as its offspring require."""
-    sires, dams = links.T.tolist()
-    state, order = bytearray(len(ids)), []  # 1: its ancestors are being placed; 2: placed
-    for start in range(len(ids)):
-        path = [] if state[start] else [start]
-        while path:
-            animal = path[-1]
-            state[animal] = 1
-            for parent in (sires[animal], dams[animal]):
-                if parent >= 0 and state[parent] == 1:
-                    loop = ids[[*path[path.index(parent) :], parent]]
-                    raise InputError(
-                        f"{name} has a loop: animal {ids[parent]} is its own ancestor. "
-                        f"Each of these is the offspring of the next: {some(loop, 20)}"
-                    )
-                if parent >= 0 and not state[parent]:
-                    path.append(parent)
-                    break
-            else:
-                state[animal] = 2
-                order.append(path.pop())
-    return np.array(order)

@@ -53,7 +53,7 @@ def control_quality(
         if limits.duplicates > 0:
             original = _originals(sieve, tested, maf, 1 - rate[tested].min(), limits.duplicates)
             _drop_duplicates(sieve, original, pedigree, rows)
-        if pedigree is not None and limits.conflicts < 1:
+        if pedigree is not None and limits.conflicts < 1 and not limits.blupf90_rules:
             _drop_misfits(sieve, pedigree, rows, p)
 
     passed = _select(genotypes, np.flatnonzero(sieve.kept["animal"]), sieve.kept["snp"])

@@ -9,8 +9,20 @@ import pandas as pd
 from simlib.errors import InputError, some
 from simlib.io.log import Log
 from simlib.io.tables import values
-from simlib.io.tables.columns import NUMBER, Column, find_column, first_row, headings, read_columns
-from simlib.io.tables.sheets import Row, Sheet, Source, open_sheet
+from simlib.io.tables.columns import (
+    NUMBER,
+    Column,
+    Layout,
+    find_column,
+    find_header,
+    first_row,
+    headings,
+    is_integer,
+    is_position,
+    loose,
+    read_columns,
+)
+from simlib.io.tables.sheets import Sheet, Source, open_sheet
 from simlib.models.coding import UNKNOWN_DAM
 from simlib.models.spec import DAM, Model
 
@@ -23,13 +35,17 @@ FAMILIES = (
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """The usable records in the file's order, and the text of the `extra` column for the same rows."""
+    """The usable records in the file's order, and the text of the `extra` column for the same rows.
+
+    `listed` has the animal of every row, usable or not.
+    """
 
     name: str
     frame: pd.DataFrame
     categories: dict[str, tuple[str, ...]]
     extra: Column | None
     lines: np.ndarray
+    listed: np.ndarray
 
 
 def read_records(
@@ -39,22 +55,25 @@ def read_records(
     missing: Sequence[str] = (),
     orders: Mapping[str, Sequence[str]] | None = None,
     extra: str | None = None,
+    keep_copies: bool = False,
 ) -> Records:
     """Columns are found by name, or by number from 1, and keep the names that the model gives them."""
     traits = [trait.name for trait in model.traits]
     plain = [model.id, *traits, *(name for _, name in model.effects if ":" not in name and name != DAM)]
-    sheet = open_sheet(source, "records", lambda sheet: named_header(sheet, plain) is not None)
+    sheet = open_sheet(source, "records", lambda sheet: named_header(sheet, plain))
     classes, measured, dams = _columns_of(model, sheet)
     if extra in FAMILIES and not any(
         find_column(sheet, row[1], extra) is not None for row in headings(sheet)
     ):
         extra = None
     names = list(dict.fromkeys([model.id, *classes, *measured, *dams, *traits, *filter(None, [extra])]))
-    top, has_header, positions = _layout(sheet, names, traits)
-    effects = [name for name in (*model.fixed, *model.covariates) if name in positions]
-    _refuse_shared_columns(sheet, positions, [model.id, *effects, *traits])
-    columns, hashes = read_columns(sheet, top, has_header, positions, log)
+    layout = _layout(sheet, names, traits)
+    effects = [name for name in (*model.fixed, *model.covariates) if name in layout.positions]
+    _refuse_shared_columns(sheet, layout.positions, [model.id, *effects, *traits])
+    columns, codes = read_columns(sheet, layout, log), values.beyond_traits(missing)
     ids = values.identifiers(columns[model.id])
+    for code in codes:
+        ids[ids == code] = ""
     columns = {name: replace(column, animals=ids) for name, column in columns.items()}
     rows = _Rows(columns[model.id], ids, log)
 
@@ -68,14 +87,14 @@ def read_records(
     rows.drop(
         np.all([np.isnan(codes) for codes, _ in code_traits().values()], axis=0), "no trait value", quiet=True
     )
-    unknown = np.isin(ids, ["", "0"] if model.sire_model else [""]) & rows.kept
+    unknown = ((ids == "") | (ids == "0") if model.sire_model else ids == "") & rows.kept
     if unknown.any() and not model.sire_model:
         raise InputError(
             f"{sheet.place(rows.numbers[unknown][0])}: the record has no animal in column {model.id}"
         )
     rows.drop(unknown, "unknown sire")
 
-    data, codes = {model.id: ids}, values.beyond_traits(missing)
+    data = {model.id: ids}
     for name in dams:
         data[name] = values.identifiers(columns[name])
         data[name][pd.Index(data[name]).isin([*UNKNOWN_DAM, *codes])] = ""
@@ -106,20 +125,20 @@ def read_records(
                 columns[model.weight].refuse(columns[model.weight].codes[row], problem)
         rows.drop(data[model.weight] == 0, "weight of zero", quiet=True)
     if not model.sire_model:
-        _drop_copies(rows, hashes, model)
+        _drop_copies(rows, columns, model, keep_copies)
 
     coded = code_traits()  # again, since a category may have gone with the dropped records
     log.warnings[:] = dict.fromkeys(log.warnings)
     frame = pd.DataFrame({name: column[rows.kept] for name, column in data.items()})
     for name in classes:
-        levels = frame[name].unique()
-        if (levels % 1 == 0).all() if name in measured else all(map(_is_integer, levels)):
-            frame[name] = frame[name].astype(np.int64)
+        level_of, levels = pd.factorize(data[name][rows.kept])
+        if (levels % 1 == 0).all() if name in measured else all(map(is_integer, levels)):
+            frame[name] = levels.astype(np.int64)[level_of]
     for name, (codes_or_values, _) in coded.items():
         frame[name] = np.where(lost[name][rows.kept], np.nan, codes_or_values)
     categories = {name: labels for name, (_, labels) in coded.items() if labels}
     further = columns[extra].take(rows.kept) if extra else None
-    return Records(sheet.name, frame, categories, further, rows.numbers[rows.kept])
+    return Records(sheet.name, frame, categories, further, rows.numbers[rows.kept], ids)
 
 
 class _Rows:
@@ -149,15 +168,10 @@ def _columns_of(model: Model, sheet: Sheet) -> tuple[dict[str, set[str]], dict[s
     A name with a colon is an interaction unless a column has that very name. The pedigree has the dams
     if no column is called so.
     """
-    headers = [
-        cells for _, cells in headings(sheet) if find_column(sheet, cells, model.traits[0].name) is not None
-    ]
+    headers = [cells for _, cells in headings(sheet) if loose(model.traits[0].name) in map(loose, cells)]
     classes: dict[str, set[str]] = {}
-    measured = {
-        name: set(model.trait_names)
-        for name in (model.weight, model.regression and model.regression.column)
-        if isinstance(name, str)
-    }
+    curve = model.regression.columns if model.regression else ()
+    measured = {name: set(model.trait_names) for name in (model.weight, *curve) if name}
     dams = []
     for role, name in model.effects:
         whole = any(name.casefold() == cell.casefold() for cells in headers for cell in cells)
@@ -175,36 +189,35 @@ def _columns_of(model: Model, sheet: Sheet) -> tuple[dict[str, set[str]], dict[s
     return classes, measured, [name for name in dict.fromkeys(dams) if name not in classes]
 
 
-def named_header(sheet: Sheet, names: list[str]) -> tuple[Row, dict[str, int]] | None:
+def named_header(sheet: Sheet, names: list[str]) -> Layout | None:
     """The first row that holds every name. A name that is a number and no heading counts columns."""
-    if all(map(_is_position, names)):
-        return None
-    for number, cells in headings(sheet):
+
+    def positions_in(cells: list[str]) -> dict[str, int] | None:
         found = {name: find_column(sheet, cells, name) for name in names}
-        positions = {
-            n: int(n) - 1 if k is None else k for n, k in found.items() if k is not None or _is_position(n)
-        }
-        if len(positions) == len(names):
-            return (number, cells), positions
-    return None
+        if any(k is None and not is_position(name) for name, k in found.items()):
+            return None
+        return {name: int(name) - 1 if k is None else k for name, k in found.items()}
+
+    return None if all(map(is_position, names)) else find_header(sheet, positions_in)
 
 
-def _layout(sheet: Sheet, names: list[str], traits: list[str]) -> tuple[Row, bool, dict[str, int]]:
+def _layout(sheet: Sheet, names: list[str], traits: list[str]) -> Layout:
     if header := named_header(sheet, names):
-        return header[0], True, header[1]
-    if all(map(_is_position, names)):
+        return header
+    if all(map(is_position, names)):
         top, positions = first_row(sheet), {name: int(name) - 1 for name in names}
         column = positions[traits[0]]
         seen = [cells[column].strip().lower() for _, cells in sheet.head if column < len(cells)]
         word = top[1][column].lower() if column < len(top[1]) else ""
         worded = not any(NUMBER.fullmatch(cell) for cell in top[1])
-        return top, worded and word not in values.BLANKS | {"yes", "no"} and seen.count(word) == 1, positions
+        has_header = worded and word not in values.BLANKS | {"yes", "no"} and seen.count(word) == 1
+        return Layout(top, has_header, positions)
     lacking = [([n for n in names if find_column(sheet, row[1], n) is None], row) for row in headings(sheet)]
     absent, (number, cells) = min(lacking, key=lambda pair: len(pair[0]))
     if len(absent) == len(names):
         number, cells = first_row(sheet)
     raise InputError(
-        f"{sheet.name} has no column {some([repr(name) for name in absent if not _is_position(name)])}. "
+        f"{sheet.name} has no column {some([repr(name) for name in absent if not is_position(name)])}. "
         f"Its {sheet.unit} {number} reads: {some(cells, 30)}. "
         "Without a header, give columns by number, from 1"
     )
@@ -215,14 +228,6 @@ def _refuse_shared_columns(sheet: Sheet, positions: dict[str, int], names: list[
     for name in names:
         if used.setdefault(positions[name], name) != name:
             raise InputError(f"{name!r} and {used[positions[name]]!r} are the same column of {sheet.name}")
-
-
-def _is_position(name: str) -> bool:
-    return _is_integer(name) and int(name) > 0
-
-
-def _is_integer(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 19 and text == str(int(text))
 
 
 def _measure(column: Column, codes: Sequence[str], missing: Sequence[str], advice: str = "") -> np.ndarray:
@@ -259,10 +264,15 @@ def _trait(
     return numbers, ()
 
 
-def _drop_copies(rows: _Rows, hashes: np.ndarray, model: Model) -> None:
+def _drop_copies(rows: _Rows, columns: dict[str, Column], model: Model, keep: bool) -> None:
     """A row that repeats another in every cell is a copy, unless animals do have repeated records."""
-    copies = np.zeros(len(hashes), bool)
-    copies[rows.kept] = pd.Series(hashes[rows.kept]).duplicated().to_numpy()
+    if rows.ids.tolist() == columns[model.id].values or pd.Index(rows.ids[rows.kept], object).is_unique:
+        return
+    alike = pd.DataFrame({name: column.codes for name, column in columns.items()}).duplicated(keep=False)
+    is_alike = alike.to_numpy() & rows.kept & (not keep)
+    whole = rows.sheet.rows(set(rows.numbers[is_alike].tolist())) if is_alike.any() else ()
+    copies = np.zeros(len(is_alike), bool)
+    copies[is_alike] = pd.Series([hash(tuple(map(str.strip, cells))) for _, cells in whole]).duplicated()
     repeated = pd.Index(rows.ids[rows.kept & ~copies]).has_duplicates
     if not repeated and model.id not in model.random:
         rows.drop(copies, "an exact copy of an earlier row")

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from simlib.dataset import Dataset
-from simlib.errors import InputError
+from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
 from simlib.models import pooling
 from simlib.models.clusters import clusters_differ, clusters_of
@@ -266,6 +266,12 @@ def _informative(records: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, np.
 def _with_span(model: Model, records: pd.DataFrame) -> Model:
     regression = model.regression
     if regression is None or regression.span is not None:
+        return model
+    if regression.others:
+        if np.linalg.matrix_rank(records[list(regression.columns)].to_numpy(float)) < model.coefficients:
+            raise InputError(
+                f"one of the regression's columns {some(regression.columns)} follows from the others"
+            )
         return model
     x = records[regression.column]
     if x.nunique() <= (regression.order or 1):

@@ -74,6 +74,7 @@ def single_step(dataset: Dataset, model: Model) -> SingleStep | None:
         frequencies=g.frequencies,
         blend=g.blend,
         tune=g.tune,
+        tune_unrelated=g.blupf90_rules,
         tau=g.tau,
         omega=g.omega,
     )

@@ -51,10 +51,10 @@ def design_notes(design: Design) -> Iterator[str]:
             "So their records of it inform on their families, and not on their own genotypes."
         )
     if model.regression and not any(
-        name.split(":")[0] == model.regression.column for _, name in model.effects
+        name.split(":")[0] in model.regression.columns for _, name in model.effects
     ):
         yield (
-            f"The regression on {model.regression.column} is of the animals' deviations. "
+            f"The regression on {', '.join(model.regression.columns)} is of the animals' deviations. "
             "Their mean curve must be among the fixed effects."
         )
 

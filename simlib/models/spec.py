@@ -53,11 +53,17 @@ class Regression:
     """Random regression on a covariate: a straight line, or its Legendre polynomials up to `order`.
 
     The polynomials run from -1 to 1 over `span`, which is the range in the records unless it is given.
+    With `others`, it is on all these columns as they stand, and has no intercept of its own.
     """
 
     column: str
     order: int | None = None
     span: tuple[float, float] | None = None
+    others: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, *self.others
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,8 @@ class Prior:
 class Genomic:
     """How G enters H, and what the variances are estimated from.
 
-    BLUPF90 and the papers use "observed" frequencies and "joint" variances. Only such a G is tuned.
+    BLUPF90 and the papers use "observed" frequencies and "joint" variances. Only such a G is tuned,
+    and only by `blupf90_rules` if no pedigree relates the animals.
     """
 
     frequencies: Frequencies = "base"
@@ -81,6 +88,7 @@ class Genomic:
     tune: bool = True
     tau: float = 1.0
     omega: float = 1.0
+    blupf90_rules: bool = False
 
 
 @dataclass(frozen=True)
@@ -175,7 +183,7 @@ class Model:
     @property
     def coefficients(self) -> int:
         """How many values of its own an animal has for one trait."""
-        return 1 + (self.regression.order or 1) if self.regression else 1
+        return 1 + (self.regression.order or len(self.regression.others) or 1) if self.regression else 1
 
     @property
     def genetic_width(self) -> int:

@@ -85,6 +85,8 @@ def coefficients(records: pd.DataFrame, model: Model) -> dict[str, np.ndarray]:
     regression, ones = model.regression, np.ones(len(records))
     if regression is None:
         return {DIRECT: ones}
+    if regression.others:
+        return {name: records[name].to_numpy(float) for name in regression.columns}
     x = records[regression.column].to_numpy(float)
     if regression.order is None:
         return {"intercept": ones, regression.column: x}

@@ -1,20 +1,18 @@
 """Refuse a job that cannot fit, before it starts."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import sys
 
 import psutil
 
+from simlib.control_groups import memory_caps
 from simlib.errors import TooLargeError
 
 _GB = 1e9
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_CAP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller: versions 2 and 1
 
 
 def limit() -> float:
     """Bytes that this process may hold: the least of the machine's and its control groups'."""
-    return min([psutil.virtual_memory().total, *_group_caps()])
+    return min([psutil.virtual_memory().total, *memory_caps()])
 
 
 def require(more: float, purpose: str) -> None:
@@ -30,13 +28,11 @@ def require(more: float, purpose: str) -> None:
             raise TooLargeError(f"{purpose} needs about {need}, and {allowed / _GB:.1f} GB are allowed")
 
 
-def _group_caps() -> Iterator[int]:
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
-        _, controller, name = line.split(":", 2)
-        if controller in _CAP_FILES:
-            group = Path(name.lstrip("/"))
-            for cap in (
-                _GROUPS / controller / part / _CAP_FILES[controller] for part in (group, *group.parents)
-            ):
-                if cap.is_file() and (text := cap.read_text().strip()).isdigit():
-                    yield int(text)
+def peak() -> float:
+    """The most bytes that this process has held."""
+    try:
+        import resource
+    except ImportError:
+        held = psutil.Process().memory_info()
+        return getattr(held, "peak_wset", held.rss)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,10 +1,8 @@
 """The options that `fit`, `validate` and `check` share, in Python and on the command line."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 from simlib.errors import InputError
 from simlib.genetics.quality_limits import QualityLimits
@@ -26,13 +24,13 @@ from simlib.models.spec import (
     cluster_name,
     pooled_name,
 )
-from simlib.options.keywords import NO_NAME, NO_NAMES, GenotypeTable, Name, Names, Table
+from simlib.options.files import FileOptions
+from simlib.options.keywords import NO_NAME, NO_NAMES, Name, Names
 from simlib.options.text import (
     as_names,
     assigned,
     flag,
     for_traits,
-    joined,
     parse_numbers,
     parse_regression,
     parse_trait,
@@ -40,52 +38,11 @@ from simlib.options.text import (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keywords:
-    """Options that Python may give in more forms than the command line."""
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        """One name may stand for a list, a mapping for NAME=VALUE, and NumPy's numbers for Python's."""
-        types: dict[str, Any] = {field.name: field.type for field in fields(cls)}
-        if unknown := [name for name in given if name not in types]:
-            raise InputError(f"{unknown[0]!r} is no option; the options are {', '.join(types)}")
-        plain = dict(given)
-        for name, value in given.items():
-            if types[name] == tuple[str, ...]:
-                plain[name] = as_names(name, value)
-            elif types[name] == str | None:
-                plain[name] = None if value is None else joined(value) or None
-            elif types[name] in (int, int | None) and isinstance(value, Real):
-                if value % 1:
-                    raise InputError(f"{flag(name)} must be a whole number, not {value}")
-                plain[name] = math.floor(value)
-            elif types[name] in (float, bool) and hasattr(value, "item"):
-                plain[name] = value.item()
-        return cls(**plain)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options(Keywords):
-    """Data, model and quality control.
+class Options(FileOptions):
+    """The model, beside its files.
 
     Parameters
     ----------
-    pedigree
-        Animal, sire and dam, in the first three columns unless the header names them.
-    genotypes
-        PLINK .bed or .raw, VCF, BLUPF90 or QMSim text, or a table of allele counts.
-    map
-        The name, chromosome and position of each SNP, where the genotypes' format has none.
-    missing
-        A code for a missing trait value, besides a blank, NA and a lone dot. Repeatable.
-    missing_genotype
-        A code for a missing call, besides 5, a blank and NA. Repeatable.
-    groups
-        A parent code that is an unknown-parent group. Negative codes need no listing. Repeatable.
-    auto_groups
-        Without groups, let the merit of unknown parents follow their generation if the records show it.
-    maternal_grandsires
-        The pedigree's third column is the dam's sire. A header that says so is enough.
     id
         The records' column of animals (of sires, in a sire model). Columns go by name, or by number from 1.
     trait
@@ -102,6 +59,7 @@ class Options(Keywords):
         The column of dams, for a maternal genetic effect; dam may be the pedigree's. Takes @ too.
     regression
         COLUMN or COLUMN:ORDER: random regression of the animal's effects, on a line or Legendre polynomials.
+        A,B,C regresses on those columns as they stand.
     index
         TRAIT=WEIGHT adds a selection index to the breeding values. Repeatable.
     weight
@@ -147,30 +105,7 @@ class Options(Keywords):
         Keep one round in this many.
     max_rounds
         Give up if the effective size is not reached by then.
-    quality_control
-        Filter the genotypes.
-    call_rate
-        Least share of calls for a SNP.
-    animal_call_rate
-        Least share of calls for an animal.
-    maf
-        Least minor allele frequency.
-    hwe
-        Greatest distance of the heterozygote frequency from 2pq.
-    conflicts
-        Greatest share of opposite homozygotes between parent and offspring.
-    duplicates
-        Samples are one below this many differing calls per heterozygous call; 0 skips the search.
     """
-
-    pedigree: Table | None = None
-    genotypes: GenotypeTable | None = None
-    map: Table | None = None
-    missing: Names = NO_NAMES
-    missing_genotype: Names = NO_NAMES
-    groups: Names = NO_NAMES
-    auto_groups: bool = True
-    maternal_grandsires: bool = False
 
     id: Name = NO_NAME
     trait: Names = NO_NAMES
@@ -205,14 +140,6 @@ class Options(Keywords):
     thin: int = Chains.thin
     max_rounds: int = Chains.max_rounds
 
-    quality_control: bool = True
-    call_rate: float = QualityLimits.call_rate
-    animal_call_rate: float = QualityLimits.animal_call_rate
-    maf: float = QualityLimits.maf
-    hwe: float = QualityLimits.hwe
-    conflicts: float = QualityLimits.conflicts
-    duplicates: float = QualityLimits.duplicates
-
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name, None)
@@ -225,15 +152,14 @@ class Options(Keywords):
         ):
             if getattr(self, name) not in get_args(kind):
                 raise InputError(f"{flag(name)} must be one of {', '.join(get_args(kind))}")
-        if self.map is not None and self.genotypes is None:
-            raise InputError("--map needs --genotypes")
+        for name, needed in _NEEDS.items():
+            value = getattr(self, name)
+            if (bool(value) if isinstance(value, bool | tuple) else value is not None) and getattr(
+                self, needed
+            ) is None:
+                raise InputError(f"{flag(name)} needs {flag(needed)}")
         if self.gamma is not None and not self.metafounders:
             raise InputError("--gamma needs --metafounders")
-
-    @property
-    def sources(self) -> tuple[object, ...]:
-        """The inputs beside the records."""
-        return self.pedigree, self.genotypes, self.map
 
     @property
     def quality_limits(self) -> QualityLimits | None:
@@ -295,6 +221,8 @@ class Options(Keywords):
             method=self.method,
             chains=self._part(Chains),
             seed=self.seed,
+            pooled=() if self.blupf90_rules else None,
+            stand_ins=() if self.blupf90_rules else None,
         )
         model.check()
         return model
@@ -332,9 +260,13 @@ class Options(Keywords):
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
 
+_NEEDS = {"map": "genotypes", "exclude_chromosome": "genotypes", "keep_unrecorded": "pedigree_depth"}
+_NEEDS |= dict.fromkeys(
+    ["animal_column", "sire_column", "dam_column", "foster_column", "pedigree_depth"], "pedigree"
+)
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["blend", "call_rate", "animal_call_rate", "hwe", "conflicts", "duplicates"], (0, 1)),
-    **dict.fromkeys(["effective_size", "rounds", "thin", "max_rounds"], (1, 1e9)),
+    **dict.fromkeys(["effective_size", "rounds", "thin", "max_rounds", "pedigree_depth"], (1, 1e9)),
     **{"maf": (0, 0.5), "tau": (0.001, 10), "omega": (-10, 10), "chains": (1, 256)},
     **{"folds": (2, 100), "burn_in": (0, 1e9), "seed": (0, math.inf)},
 }

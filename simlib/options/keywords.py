@@ -2,10 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar
+
+from simlib import threads
 
 Declared = ParamSpec("Declared")
 Chosen = TypeVar("Chosen")
@@ -27,16 +29,23 @@ if TYPE_CHECKING:
     Name: TypeAlias = Accepts[object, str | None]
     Names: TypeAlias = Accepts[str | float | Iterable[str | float] | Mapping[str, Any], tuple[str, ...]]
     Table: TypeAlias = Source
-    GenotypeTable: TypeAlias = Source | Genotypes
+    Tables: TypeAlias = Source | Sequence[Source]
+    GenotypeTables: TypeAlias = Source | Genotypes | Sequence[Source | Genotypes]
     AnimalList: TypeAlias = Source | Iterable[str]
     Folder: TypeAlias = str | os.PathLike[str]
     Saved: TypeAlias = Folder | FittedModel
 else:  # the command line has only words and paths
     Name, Names = str | None, tuple[str, ...]
-    Table = GenotypeTable = AnimalList = Folder = Saved = Path
+    Table = AnimalList = Folder = Saved = Path
+    Tables = GenotypeTables = tuple[Path, ...]
 
 NO_NAME: Any = None
 NO_NAMES: Any = ()
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """An option that takes no table, one, or a list of them."""
+    return tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
 
 
 def verb(
@@ -49,7 +58,8 @@ def verb(
         @wraps(function)
         def with_keywords(*first: Any, **keywords: Any) -> Returned:
             given = signature.bind_partial(*first).arguments
-            return function(kind.of(dict(**given, **keywords)))
+            with threads.for_blas():
+                return function(kind.of(dict(**given, **keywords)))
 
         returned = inspect.signature(function).return_annotation
         signature = inspect.signature(declared).replace(return_annotation=returned)

@@ -57,7 +57,8 @@ def for_traits(option: str, text: str, traits: list[str]) -> tuple[str, list[str
 def parse_regression(text: str) -> Regression:
     name, colon, order = text.rpartition(":")
     if not colon or not order.isdecimal():
-        return Regression(text)
+        first, *others = (column.strip() for column in text.split(","))
+        return Regression(first, others=tuple(others))
     if not 1 <= int(order) <= _MOST_ORDER:
         raise InputError(f"--regression {text}: the order must be from 1 to {_MOST_ORDER}")
     return Regression(name, int(order))

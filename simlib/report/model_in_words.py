@@ -48,7 +48,7 @@ def model_in_words(fit: Fit, genotyped: int) -> list[str]:
 
 
 def _trait(model: Model, trait: int) -> str:
-    regression = f", changing with {in_words(model.regression.column)}" if model.regression else ""
+    regression = f", changing with {listed(model.regression.columns)}" if model.regression else ""
     parts = [f"the genes of the {'sire' if model.sire_model else 'animal'}{regression}"]
     for role, phrase in _ROLES.items():
         if names := [

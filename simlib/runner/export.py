@@ -7,7 +7,7 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.errors import InputError
-from simlib.io.blupf90 import BLUPF90_FILES
+from simlib.io.blupf90.export import BLUPF90_FILES
 from simlib.io.export import CSV_FILES, write_dataset, write_table
 from simlib.io.qmsim.output import QmsimWriter
 from simlib.runner import replicate

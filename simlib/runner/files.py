@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,19 +19,43 @@ from simlib.simulation.section import Section
 _PACKAGE = Path(__file__).parents[1]
 # Where the Snakefile, workflow/ and config/ lie: inside an installed package, or else in the checkout.
 WORKFLOW = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parent
+MOST_ALIASED, DEEPEST = 100_000, 50
 DEFAULT_STUDY = "bermann2021"
 Format = Literal["csv", "blupf90", "qmsim"]  # of the files that `simulate` writes
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key that appears twice, where YAML would drop the first in silence."""
+    """Refuses a key that appears twice, where YAML would drop the first in silence, and runaway aliases."""
+
+    def construct_document(self, node: Any) -> Any:
+        sizes: dict[int, int] = {}
+        if _size(node, sizes) - len(sizes) > MOST_ALIASED:
+            raise yaml.YAMLError(f"its aliases stand for more than the limit of {MOST_ALIASED:,} values")
+        return super().construct_document(node)
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if max(len(self.indents), self.flow_level) > DEEPEST:
+            raise yaml.YAMLError(f"it is nested deeper than the limit of {DEEPEST} levels")
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict:
-        names = [key.value for key, _ in node.value]
-        for k, (key, _) in enumerate(node.value):
-            if key.value in names[:k]:
+        first: dict[str, Any] = {}
+        for key, _ in node.value:
+            if first.setdefault(str(key.value), key) is not key:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
+
+
+def _size(node: Any, sizes: dict[int, int], depth: int = 0) -> int:
+    """The values in a node, with each alias written out. `sizes` has those of the nodes that are done."""
+    if depth > DEEPEST:
+        problem = f"an alias holds itself, or values are nested deeper than the limit of {DEEPEST} levels"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+    if id(node) not in sizes:
+        inner = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        parts = () if isinstance(node, yaml.ScalarNode) else inner
+        sizes[id(node)] = 1 + sum(_size(part, sizes, depth + 1) for part in parts)
+    return sizes[id(node)]
 
 
 def read_study(study: str | Path, population: str | None = None) -> dict[str, Any]:
@@ -48,7 +73,7 @@ def read_study(study: str | Path, population: str | None = None) -> dict[str, An
         with path.open("rb") as file:
             values = yaml.load(file, _Loader) or {}
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+        raise InputError(f"{path} is not valid YAML here: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of the form `setting: value`")
     return {"name": study_name(path)} | values

@@ -86,8 +86,11 @@ def _environment(folder: Path, cluster: bool) -> dict[str, str]:
 @contextmanager
 def _lock(folder: Path, wanted: bool) -> Iterator[tuple[int, ...]]:
     """The descriptor of a lock that, unlike Snakemake's, ends with its holders however they end."""
-    import fcntl
-
+    try:
+        import fcntl
+    except ImportError:  # as on Windows, where Snakemake's lock must serve
+        yield ()
+        return
     with (folder / "work/lock").open("a") as file:
         try:
             if wanted:
@@ -124,7 +127,7 @@ def _wait_for(command: list[str], process: dict[str, Any], tick: Callable[[], No
             except KeyboardInterrupt:
                 with suppress(subprocess.TimeoutExpired):
                     snakemake.wait(5)  # Ctrl-C has reached it too, and a second one would cut it short
-                snakemake.send_signal(signal.SIGINT)
+                snakemake.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
                 snakemake.wait()
                 raise
     finally:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from simlib.schemes.own_code import Located, locate
 from simlib.simulation.feasibility import check_loci
 
 BASE = "base"
+MOST_SCENARIOS, MOST_REPLICATES = 10_000, 1_000_000  # in one study
 _WHOLE_STUDY = ("name", "paper", "keep_genotypes", "keep_histories")
 
 
@@ -146,6 +148,8 @@ def load_study(
             )
         except InputError as error:
             raise InputError(f"scenario {name}: {error}" if sweep else str(error)) from None
+    if (count := sum(scenario.settings.replicates for scenario in scenarios.values())) > MOST_REPLICATES:
+        raise InputError(f"the study has {count:,} replicates in all, and the limit is {MOST_REPLICATES:,}")
     if all(scenario.refusal for scenario in scenarios.values()):
         first = next(iter(scenarios.values()))
         raise InputError(f"scenario {first.name}: {first.refusal}" if sweep else first.refusal)
@@ -172,6 +176,10 @@ def _entries(sweep: Any, kind: type[Settings]) -> Iterator[tuple[str, dict[str, 
     entries = [{"grid": sweep}] if isinstance(sweep, Mapping) else sweep
     if not isinstance(entries, list) or not all(isinstance(entry, Mapping) for entry in entries):
         raise InputError("sweep must map settings to lists of values, or be a list of named scenarios")
+    grids = [flatten(grid) if isinstance(grid := entry.get("grid"), Mapping) else {} for entry in entries]
+    cells = sum(prod(len(levels) for levels in grid.values() if isinstance(levels, list)) for grid in grids)
+    if cells > MOST_SCENARIOS:
+        raise InputError(f"sweep: it has {cells:,} scenarios, and the limit is {MOST_SCENARIOS:,}")
     for number, entry in enumerate(entries, 1):
         own = dict(entry)
         name, grid = own.pop("name", None), own.pop("grid", {})

@@ -6,16 +6,18 @@ A replicate that cannot be fitted is a result too: its files then hold the group
 
 import gc
 import json
-import resource
 import sys
 import time
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.linalg import LinAlgError
 
+from simlib import threads
 from simlib.errors import ConvergenceError, InputError, OwnCodeError, TooLargeError
+from simlib.numerics import memory
 from simlib.runner import replicate
 from simlib.runner.papers import part
 from simlib.runner.parsing import parse
@@ -94,7 +96,10 @@ def _run(step: str, settings: Settings, number: int, files: list[Path]) -> None:
     )
     if failure is None:
         try:
-            work(settings, number, *files)
+            with (
+                nullcontext() if step == "history" else threads.for_blas(1)
+            ):  # its sums differ by thread count
+                work(settings, number, *files)
             return
         except (TooLargeError, OwnCodeError):
             raise  # not the replicate's fault, so it is tried again
@@ -129,8 +134,10 @@ def main(step: str, *arguments: str) -> int:
     except OSError as error:
         print(f"OSError: {error}", file=sys.stderr)
         return 2
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{step} took {time.process_time():.1f} CPU seconds and {peak:.0f} MB", file=sys.stderr)
+    print(
+        f"{step} took {time.process_time():.1f} CPU seconds and {memory.peak() / 2**20:.0f} MB",
+        file=sys.stderr,
+    )
     return 0
 
 

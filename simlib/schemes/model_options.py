@@ -22,6 +22,14 @@ _OF_FILES = (
     "auto_groups",
     "maternal_grandsires",
     "categories",
+    *(f"{role}_column" for role in ("animal", "sire", "dam", "foster")),
+    "sex_chromosomes",
+    "exclude_chromosome",
+    "pedigree_depth",
+    "keep_unrecorded",
+    "phantom_dams",
+    "blupf90_rules",
+    "estimate",
 )
 _NAMES = [*(field.name for field in fields(Options) if field.name not in _OF_FILES), "function"]
 _OF_FUNCTIONS = ("function", "trait", "genotypes", "pedigree")
@@ -129,7 +137,10 @@ def _check_columns(model: Model, components: Components) -> None:
             )
     if model.id != ("sire" if model.sire_model else "id") or model.maternal not in (None, DAM):
         raise InputError("id is sire in a sire model and else id, and maternal is dam")
-    used = [name for _, name in model.effects] + [model.weight, model.regression and model.regression.column]
+    used = [name for _, name in model.effects] + [
+        model.weight,
+        *(model.regression.columns if model.regression else ()),
+    ]
     known = [*_COLUMNS, *components.traits]
     if unknown := [part for name in used if name for part in name.split(":") if part not in known]:
         raise InputError(f"the records have no column {unknown[0]}; they have {', '.join(known)}")

@@ -98,8 +98,14 @@ def check_loci(design: SimulationDesign) -> None:
         sizes = past.effective_sizes
         heterozygosity = expected_heterozygosity(sizes, past.mutation_rate)
         # Watterson's relation, doubled to leave the close cases to the count in the founders.
-        if past.kept_maf is None and 2 * heterozygosity * (1 + log(2 * sizes[-1])) < genome.min_segregating:
-            raise too_few_segregating(f"the expected heterozygosity is only {heterozygosity:.2g}")
+        share = heterozygosity * (1 + log(2 * sizes[-1]))
+        if past.kept_maf is None and 2 * share < genome.min_segregating:
+            loci, name = (snps, "SNP") if snps else (qtl, "QTL")
+            raise too_few_segregating(
+                f"about {share * loci:,.0f} of {loci:,} {name} would, and "
+                f"{genome.min_segregating * loci:,.0f} must; "
+                f"the expected heterozygosity is only {heterozygosity:.2g}"
+            )
 
 
 def _check_founders(design: SimulationDesign, plan: BreedingDesign) -> None:

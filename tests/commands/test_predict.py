@@ -13,7 +13,7 @@ import simlib
 from simlib.cli import main
 from simlib.errors import InputError
 from simlib.genetics.genotypes import MISSING, Genotypes
-from simlib.io.plink import write_bed
+from simlib.io.genotypes.bed import write_bed
 from simlib.models.saved import FittedModel
 from simlib.store import save_arrays
 from tests.nucleus import nucleus

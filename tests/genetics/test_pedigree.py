@@ -53,7 +53,7 @@ def test_mrode_a_and_its_inverse(shared):
 def test_a_with_metafounders_and_its_inverse(shared, name):
     case = shared / "cases/legarra-2015-metafounders"
     gamma = pd.read_csv(case / "gamma.csv", index_col=0).loc[name].to_numpy()[[[0, 1], [1, 2]]]
-    pedigree = with_metafounders(read_pedigree(case / "pedigree.csv", Log()), gamma)
+    pedigree = with_metafounders(read_pedigree(case / "pedigree.csv", Log()).pedigree, gamma)
     expected = pd.read_csv(case / "expected.csv", dtype={"row": str, "col": str}).query("gamma == @name")
     places = tuple(pd.Index(pedigree.ids).get_indexer(expected[side]) for side in ("row", "col"))
     a, root = pedigree.block(np.arange(14)), pedigree.drop(np.eye(14))

@@ -26,7 +26,7 @@ def test_identifiers_stay_text_and_read_back(tmp_path_factory, ids):
     write_table(pd.DataFrame({"id": ids, "sire": "0", "dam": "0"}), path)
     for cell, *_ in csv.reader(path.read_text().splitlines()):
         assert cell[0] not in "=+-@" or float(cell) < 0
-    assert list(read_pedigree(path, Log()).ids) == ids
+    assert list(read_pedigree(path, Log()).pedigree.ids) == ids
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +56,19 @@ def test_csv_round_trip(herd, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Zeros")
 def test_blupf90_files_hold_the_data_and_the_model(herd, tmp_path):
-    dataset = simlib.check(**herd, **MODEL, variance={"genetic": (0.5, 0.1, 2)}, export=tmp_path).dataset
+    held = {"genetic": (0.5, 0.1, 2), "sex": (0.1, 0, 0.1), "residual": (1, 0, 3)}
+    options = {"variance": held, "frequencies": "observed", "blupf90_rules": True}
+    dataset = simlib.check(**herd, **MODEL, **options, export=tmp_path).dataset
     parameters = (tmp_path / "renum.par").read_text()
     for block in (
         "DATAFILE\ndata.txt\nTRAITS\n4 5\nFIELDS_PASSED TO OUTPUT\n\nWEIGHT(S)\n\nRESIDUAL_VARIANCE\n1 ",
-        "EFFECT\n2 2 cross alpha\nEFFECT\n3 3 cross alpha\nRANDOM\ndiagonal\n",
+        "EFFECT\n2 2 cross alpha\nEFFECT\n7 7 cross alpha\nRANDOM\ndiagonal\n",
         "EFFECT\n1 1 cross alpha\nRANDOM\nanimal\nFILE\npedigree.txt\nFILE_POS\n1 2 3 0 0\nSNP_FILE\n",
         "PED_DEPTH\n0\nUPG_TYPE\nin_pedigrees\nINBREEDING\npedigree\n",
         "pedigree\n(CO)VARIANCES\n0.5 0.1\n0.1 2\nOPTION cat 2 0",
     ):
         assert block in parameters
-    assert "fixed_var" not in parameters  # the other components are still to be estimated
+    assert "OPTION fixed_var mean" in parameters and "OPTION exact_upg" in parameters
     files = {"pedigree": tmp_path / "pedigree.txt", "genotypes": tmp_path / "genotypes.txt"}
     again = simlib.check(tmp_path / "data.txt", **files, id=1, trait=["4:binary", "5"], missing=0).dataset
     assert again.categories["4"] == ("1", "2")
@@ -77,7 +79,13 @@ def test_blupf90_files_hold_the_data_and_the_model(herd, tmp_path):
 
 def test_counted_records_are_exported_once_for_each_count(herd, tmp_path):
     records = pd.DataFrame({"sire": ["a1", "a1", "a2"], "sick": ["no", "yes", "no"], "n": [2, 1, 0]})
-    options = {"id": "sire", "trait": "sick:binary", "weight": "n", "sire_model": True}
-    simlib.check(records, pedigree=herd["pedigree"], **options, export=tmp_path)
+    options = {
+        "id": "sire",
+        "trait": "sick:binary",
+        "weight": "n",
+        "sire_model": True,
+        "variance": "genetic=0.1",
+    }
+    simlib.check(records, pedigree=herd["pedigree"], **options, blupf90_rules=True, export=tmp_path)
     assert [line.split()[2] for line in (tmp_path / "data.txt").read_text().splitlines()] == ["1", "1", "2"]
     assert "WEIGHT(S)\n\n" in (tmp_path / "renum.par").read_text()

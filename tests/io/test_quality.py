@@ -26,7 +26,7 @@ def herd():
     return (
         genotypes.iloc[:, 1:].to_numpy(np.uint8).copy(),
         genotypes["id"].to_numpy(object),
-        read_pedigree(pedigree, Log()),
+        read_pedigree(pedigree, Log()).pedigree,
     )
 
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -11,6 +12,9 @@ from simlib.errors import InputError
 from simlib.io.log import Log
 from simlib.io.records import read_records
 from simlib.io.tables import values
+from simlib.io.tables.columns import Layout, read_columns
+from simlib.io.tables.sheets import Text
+from simlib.io.tables.text import TextFile
 from simlib.models.spec import Model, Trait
 
 MODEL = Model("id", (Trait("sick", "binary"), Trait("birth_weight")), fixed=("herd",))
@@ -57,6 +61,14 @@ MESSY = {
     "duplicate row": CLEAN + "7,B,1,0\n",
     "repeated header": CLEAN.replace("x9", "id,herd,sick,birth_weight\nx9"),
     "row without traits": CLEAN + "z,,NA,.\n",
+    "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": ("Poids à la naissance\n" + CLEAN).encode("cp1252"),
+    "blanks for a tab": CLEAN.replace(",", "\t").replace("B\t1", "B 1"),
+    "blanks for a tab, and a last tab": CLEAN.replace(",", "\t").replace("B\t1\t0", "B\t1    0\t"),
+    "blanks in the header alone": CLEAN.replace(",", "\t").replace("\t", " ", 3),
+    "a note of two lines": CLEAN.replace("\n", ",\n")
+    .replace("t,\n", "t,note\n")
+    .replace("0,\n", '0,"ill,\nsold"\n'),
     "typeset minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -79,6 +91,9 @@ def test_gzip_workbook_and_frame(tmp_path):
 
 @pytest.mark.parametrize("header", ["", "animal y\n"])
 def test_columns_by_number(read, header):
+    assert (
+        len(read("2 2\n3 1.5\n4 4\n", Model("1", (Trait("2"),))).frame) == 3
+    )  # no row is a header of numbers
     records = read(header + "a 1.5\nb 2\nc 4\n", Model("1", (Trait("2"),)))
     assert records.frame.to_dict("list") == {"1": list("abc"), "2": [1.5, 2, 4]}
 
@@ -99,7 +114,9 @@ REFUSED = {
     "quotation mark": CLEAN.replace("x9", '"x9'),
     "thousands mark": CLEAN.replace("1.5", '"1,500"').replace("-2.25", "900"),
     "one decimal mark": CLEAN.replace("1.5", '"1,5"'),
-    "not UTF-8": CLEAN.encode("utf-16"),
+    "is not text": b"\x1f\x8b\0\x81" + CLEAN.encode(),
+    "next lines part of one cell": 'id,herd,sick,birth_weight,note\na,A,0,1,"5\nb,A,1,2,6"\nc,B,1,3,\n',
+    "line 3: the record has no animal": CLEAN.replace("7,B", "-999,B"),
     "is empty": "\n",
     "no rows": CLEAN.splitlines()[0],
 }
@@ -108,7 +125,7 @@ REFUSED = {
 @pytest.mark.parametrize("message", REFUSED)
 def test_refusals_name_the_cause(read, message):
     with pytest.raises(InputError, match=message):
-        read(REFUSED[message])
+        read(REFUSED[message], missing=["-999"])
 
 
 def test_zero_is_missing_only_when_declared_and_only_in_traits(read):
@@ -215,3 +232,81 @@ def test_any_quoted_table_reads_back(tmp_path_factory, ids, separator, numbers):
     frame = read_records(path, LINEAR, Log(), missing=["NA"]).frame
     assert list(frame["id"]) == ids
     np.testing.assert_array_equal(frame["y"], numbers[: len(ids)])
+
+
+@given(name=st.text(st.characters(categories=["L", "S"], min_codepoint=128), min_size=1, max_size=9))
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, name):
+    path = tmp_path_factory.getbasetemp() / "names.txt"
+    path.write_text(f"id y\n{name} 1\n", encoding="utf-8")
+    assert list(TextFile(path).lines())[1] == (2, f"{name} 1")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+def test_one_accent_far_down_a_file(read, encoding):
+    text = "id,y\n" + "".join(f"a{k},{k}\n" for k in range(20_000)) + "TROVÃO,5\n"
+    assert read(text.encode(encoding), LINEAR, log := Log()).frame["id"].iloc[-1] == "TROVÃO"
+    assert ("Windows-1252" in "".join(log.notes)) == (encoding == "cp1252")
+
+
+def test_blanks_between_missing_values_of_a_tabbed_file(read):
+    rows = [
+        "tree\tmother\ty\theight",
+        "1\tA\t20\t9",
+        "2\tB\tNA    NA\t",
+        "3\tA\t22\t8",
+        "4\tB\t27\t9",
+        "5\tB\t19\t7",
+    ]
+    assert read("\n".join(rows), Model("tree", (Trait("y"),))).frame["y"].tolist() == [20, 22, 27, 19]
+
+
+def test_every_row_is_a_record_or_is_listed(read):
+    body = CLEAN.splitlines()
+    lines = ["Herd book", *body[:2], "# checked", "", body[0], *body[2:], "z,A,,", "```", body[1]]
+    records = read("\n".join(lines), log=(log := Log()))
+    listed = [int(detail.split()[-1]) for detail in log.findings["detail"]]
+    assert sorted([2, *records.lines, *listed]) == [k for k, line in enumerate(lines, 1) if line]
+
+
+@given(st.data())
+def test_pandas_reads_the_body_as_the_line_by_line_reader_does(tmp_path_factory, data):
+    between = data.draw(st.sampled_from(",;\t "))
+    cell = st.sampled_from(
+        ["a", "b", "7", "", " c", '"d e"', '"f""g"', f'"h{between}i"', "#", "# j", "id", "é"]
+    )
+    odd = data.draw(st.lists(st.lists(cell, max_size=4).map(between.join), max_size=4))
+    path = tmp_path_factory.getbasetemp() / "body.txt"
+    path.write_text("\n".join([between.join(["id", "p", "q"]), *[between.join("xyz")] * 12, *odd]), "utf-8")
+    outcomes = []
+    for is_bulk in (True, False):
+        sheet, log = Text(path), Log()
+        if not is_bulk:
+            sheet.in_bulk = lambda *_: None
+        try:
+            columns = read_columns(sheet, Layout(sheet.head[0], True, {"p": 1, "q": 2}), log)
+            outcomes.append([(list(c.cells), list(c.numbers)) for c in columns.values()])
+        except InputError as error:
+            outcomes.append(str(error))
+    assert outcomes[0] == outcomes[1]
+
+
+def workbook(path, cells):
+    book = openpyxl.Workbook()
+    for row in (["id", "y", "twice"], ["a", 1, "=2*B2"], ["b", 2, "=2*B3"], ["c", 4, "=2*B4"]):
+        book.active.append(row)
+    for place, value in cells.items():
+        book.active[place] = value
+    book.save(path)
+    return path
+
+
+def test_a_formula_without_a_value_is_refused_where_it_is_needed(tmp_path):
+    path = workbook(tmp_path / "r.xlsx", {})
+    assert len(read_records(path, LINEAR, Log()).frame) == 3
+    with pytest.raises(InputError, match=r"row 2, column twice: .* formula with no stored value"):
+        read_records(path, Model("id", (Trait("twice"),)), Log())
+
+
+def test_stray_far_cells_of_a_workbook(tmp_path):
+    path = workbook(tmp_path / "r.xlsx", {"XFD2": "x", "XFD3": " ", "XFD1048576": "end", "B1000000": " "})
+    assert read_records(path, LINEAR, Log()).frame["y"].tolist() == [1, 2, 4]

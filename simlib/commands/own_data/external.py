@@ -6,29 +6,29 @@ import numpy as np
 import pandas as pd
 
 from simlib.commands.own_data.split import listed_animals
+from simlib.commands.own_data.verb_options import ValidateOptions
 from simlib.errors import InputError, some
 from simlib.genetics.pedigree import Pedigree
+from simlib.io.blupf90.solutions import Wanted, refuse_other_numbering
 from simlib.io.log import Log
 from simlib.io.solutions import BREEDING_VALUE_NAMES, read_ebv
 from simlib.io.tables.sheets import Source
-from simlib.options.declared import Options
 from simlib.validation.evaluation import Evaluation, from_solutions
 
 
 def external_evaluation(
     sources: tuple[Source, Source],
-    keys: list[Path],
-    focal: object,
     animals: np.ndarray | None,
     pedigree: Pedigree | None,
-    options: Options,
+    options: ValidateOptions,
     log: Log,
 ) -> Evaluation:
     """The animals that both files have, matched by name."""
-    trait, id = options.traits[0].name if options.trait else None, options.id or "id"
-    pair = (keys[0], keys[-1]) if keys else (None, None)
-    partial, whole = (
-        read_ebv(source, log, id, trait, key) for source, key in zip(sources, pair, strict=True)
+    trait, id = options.traits[0].name if options.trait else None, str(options.id or "id")
+    keys = (Path(options.renadd[0]), Path(options.renadd[-1])) if options.renadd else (None, None)
+    wanted = [Wanted(trait, options.effect, key, pedigree.ids if pedigree else None) for key in keys]
+    (partial, first), (whole, second) = (
+        read_ebv(source, log, id, own) for source, own in zip(sources, wanted, strict=True)
     )
     ids = whole.index[whole.index.isin(partial.index)]
     if ids.empty:
@@ -36,13 +36,14 @@ def external_evaluation(
             f"--partial ({some(partial.index, 3)}) and --whole ({some(whole.index, 3)}) share no identifier"
         )
     if animals is None:
-        animals = listed_animals(focal, log, id, partial.index.union(whole.index).to_numpy())
+        animals = listed_animals(options.focal, log, id, partial.index.union(whole.index).to_numpy())
     for name, known in (("--partial", partial.index), ("--whole", whole.index)):
         if len(lacking := animals[~pd.Index(animals).isin(known)]):
             advice = "Keep them in the pedigree of both runs (PED_DEPTH 0 in RENUMF90)"
             raise InputError(f"{name} has no EBV for the focal animals {some(lacking)}. {advice}")
     if pedigree is not None and len(lacking := animals[~pd.Index(animals).isin(pedigree.ids)]):
         raise InputError(f"the pedigree lacks the focal animals {some(lacking)}")
+    refuse_other_numbering((partial, whole), [first, second], animals)
     if partial[animals].equals(whole[animals]):
         raise InputError(
             "--partial and --whole give the focal animals the same EBV; are they one evaluation?"

@@ -1,7 +1,6 @@
 """From users' files to a checked Dataset."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,17 +8,18 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from simlib.commands.own_data import relatives
+from simlib.commands.own_data.relatives import load_pedigree
 from simlib.dataset import Dataset
 from simlib.errors import InputError, some
-from simlib.genetics.genotypes import Genotypes
+from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.pedigree import Pedigree
 from simlib.inference.size import Size
-from simlib.io.genotypes import Admit, read_genotypes
+from simlib.io.genotypes.plink import Admit
+from simlib.io.genotypes.read import GenotypeFormat, label, read_genotypes
 from simlib.io.log import InputWarning, Log
-from simlib.io.pedigree import read_pedigree, refuse_misspelt
 from simlib.io.quality import FEWEST_SNPS, control_quality
-from simlib.io.records import read_records
-from simlib.io.snp_map import with_map
+from simlib.io.records import Records, read_records
 from simlib.io.tables.columns import Column, loose
 from simlib.io.tables.sheets import Source, as_text
 from simlib.models.base_populations import with_base_populations
@@ -27,8 +27,10 @@ from simlib.models.coding import parts_of
 from simlib.models.parameters import check_given
 from simlib.models.spec import DAM, Model
 from simlib.options.declared import Options
+from simlib.options.files import FileOptions
+from simlib.options.keywords import several
 
-Purpose = Literal["with SDs", "without SDs"] | None
+Purpose = Literal["with SDs", "without SDs", "for export"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,54 +53,57 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     model, log = options.model(), Log()
     if model.method != "bayesa":
         check_given(model)
-    read = read_records(records, model, log, options.missing, _orders(records, options), split_by)
-    recorded = read.frame[model.id].to_numpy(object)
-    pedigree = load_pedigree(options, log, Path(read.name).name.lower().startswith("renf90"))
-    genotypes = None
+    read = _records(records, model, options, _orders(records, options), split_by, log)
+    frame, recorded = read.frame, read.frame[model.id].to_numpy(object)
+    file = load_pedigree(options, model.id, log, recorded, Path(read.name).name.lower().startswith("renf90"))
+    pedigree, genotypes = file.pedigree if file else None, None
 
     def admit(genotyped: int, snps: int, unread: bool = True) -> None:
-        if fit:
+        if fit and fit != "for export":
             size = Size(len(recorded), len(recorded if pedigree is None else pedigree), genotyped, snps)
             size.require_memory(model, fit == "with SDs" and not options.approximate_sd, unread)
 
-    if pedigree is not None:
-        if (recorded == "0").any():
-            raise InputError(f"{read.name} has records of animal 0, but in a pedigree 0 means unknown")
-        pedigree = _with_founders(pedigree, pd.unique(recorded), read.name, "recorded", log)
-        if model.maternal in read.frame:
-            dams = read.frame[model.maternal].astype(str).to_numpy(object)
-            pedigree = _with_founders(pedigree, pd.unique(dams[dams != ""]), read.name, "a dam", log)
+    if file is not None:
+        pedigree = relatives.with_recorded(file, read, model, options, log)
     elif (
         model.maternal
         or options.metafounders
-        or any(name == DAM and name not in read.frame for name in model.random)
+        or any(name == DAM and name not in frame for name in model.random)
     ):
         raise InputError(
             "a maternal effect, metafounders, and dams that the records lack all need --pedigree"
         )
     if options.genotypes is not None:
-        genotypes = load_genotypes(
-            options.genotypes, options.map, log, model.id, options.missing_genotype, admit
+        known, name = recorded if pedigree is None else pedigree.ids, label(options.genotypes)
+        genotypes = _genotypes(options, model.id, known, admit, log)
+        relatives.refuse_strangers(
+            genotypes.ids, known, name, read.name if pedigree is None else "the pedigree"
         )
-        name = label(options.genotypes)
-        if pedigree is None:
-            _refuse_strangers(genotypes.ids, recorded, name, read.name)
-        else:
-            _refuse_strangers(genotypes.ids, pedigree.ids, name, "the pedigree")
+    if file is not None and pedigree is not None:
+        pedigree = relatives.cut_to_depth(pedigree, read, genotypes, model, file.fosters, options, log)
+    if genotypes is not None:
         genotypes = _controlled(genotypes, pedigree, options, log)
+        if count := int(genotypes.tallies[:, MISSING].sum()):
+            calls = len(genotypes) * len(genotypes.snps)
+            log.notes.append(
+                f"{count:,} of {calls:,} calls ({count / calls:.2%}) are missing, and count as "
+                "their SNP's mean."
+            )
         if pedigree is not None:
-            pedigree = _with_founders(pedigree, genotypes.ids, name, "genotyped", log)
-        elif len(lacking := _absent(pd.unique(recorded), genotypes.ids)):
+            pedigree = relatives.with_founders(pedigree, genotypes.ids, name, "genotyped", options, log)
+        elif len(lacking := relatives.absent(pd.unique(recorded), genotypes.ids)):
             log.found("animal", lacking, "taken as unrelated", "recorded, with neither genotype nor pedigree")
             log.warnings.append(
                 f"Without genotype or pedigree, {some(lacking)} count as unrelated to all others."
             )
     elif pedigree is None:
         log.warnings.append("There is neither a pedigree nor genotypes, so the animals count as unrelated.")
+    if file is not None and pedigree is not None:
+        frame, pedigree = relatives.with_mothers(frame, pedigree, file.fosters, model, options, log)
     admit(*(genotypes.shape if genotypes else (0, 0)), unread=False)
     if pedigree is not None and options.metafounders:
         pedigree = _with_metafounders(pedigree, genotypes, options, log)
-    dataset = Dataset(read.frame, pedigree, genotypes, read.categories)
+    dataset = Dataset(frame, pedigree, genotypes, read.categories)
     if fit and options.auto_groups and model.method != "bayesa":
         from simlib.inference.late_parents import with_late_parents
 
@@ -109,38 +114,27 @@ def load(records: Source, options: Options, split_by: str | None = None, fit: Pu
     return Inputs(dataset, model, log, _summary(dataset, model, read.name, options), read.extra, read.lines)
 
 
-def load_pedigree(options: Options, log: Log, renumbered: bool = False) -> Pedigree | None:
-    """The pedigree, if there is one."""
-    if options.pedigree is None:
-        return None
-    layout = (options.id or "id", options.missing, options.groups, options.maternal_grandsires)
-    return read_pedigree(options.pedigree, log, *layout, renumbered)
-
-
-def load_genotypes(
-    source: Source | Genotypes,
-    snp_map: Source | None,
+def _records(
+    source: Source,
+    model: Model,
+    options: FileOptions,
+    orders: dict[str, list[str]],
+    extra: str | None,
     log: Log,
-    id: str,
-    missing: Sequence[str],
-    admit: Admit = lambda *_: None,
-) -> Genotypes:
-    """With their places, if there is a map."""
-    genotypes = read_genotypes(source, log, id, missing, admit)
-    return genotypes if snp_map is None else with_map(genotypes, snp_map, log)
+) -> Records:
+    return read_records(source, model, log, options.missing, orders, extra, keep_copies=options.blupf90_rules)
+
+
+def _genotypes(options: FileOptions, id: str, known: np.ndarray, admit: Admit, log: Log) -> Genotypes:
+    chromosomes = options.sex_chromosomes, options.exclude_chromosome
+    format = GenotypeFormat(id, options.missing_genotype, several(options.map), *chromosomes, known, admit)
+    return read_genotypes(several(options.genotypes), log, format)
 
 
 def announce(log: Log, first: int = 0) -> None:
     """Warn now, before a long fit."""
     for text in log.warnings[first:]:
         warnings.warn(text, InputWarning, stacklevel=5)
-
-
-def label(source: object) -> str:
-    """What messages call an input."""
-    if isinstance(source, Genotypes):
-        return "the genotypes given"
-    return "a data frame" if isinstance(source, pd.DataFrame) else str(source)
 
 
 def _orders(records: Source, options: Options) -> dict[str, list[str]]:
@@ -151,33 +145,6 @@ def _orders(records: Source, options: Options) -> dict[str, list[str]]:
             labels = [as_text(category) for category in column.dtype.categories]
             orders |= {t.name: labels for t in options.traits if loose(t.name) == loose(str(name))}
     return orders | options.orders
-
-
-def _absent(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return ids[~pd.Index(ids, object).isin(known)]
-
-
-def _refuse_strangers(ids: np.ndarray, known: np.ndarray, name: str, other: str) -> None:
-    if len(_absent(ids, known)) == len(ids):
-        raise InputError(
-            f"{name} and {other} share no identifier: the first has {some(ids, 3)}, "
-            f"the second {some(known, 3)}. Identifiers are text, so 007 is not 7"
-        )
-
-
-def _with_founders(pedigree: Pedigree, ids: np.ndarray, name: str, role: str, log: Log) -> Pedigree:
-    _refuse_strangers(ids, pedigree.ids, name, "the pedigree")
-    new = _absent(ids, pedigree.ids)
-    if grouped := [code for code in pedigree.groups if code in new]:
-        raise InputError(f"{name}: {some(grouped)} is an unknown-parent group in the pedigree, not an animal")
-    refuse_misspelt(new, pedigree.ids, name, log)
-    log.found("animal", new, "added as a founder", f"{role}, without a pedigree row")
-    if len(new):
-        log.warnings.append(
-            f"{name}: {len(new):,} of {len(ids):,} animals have no pedigree row, "
-            f"and are added as founders: {some(new)}."
-        )
-    return pedigree.with_founders(new)
 
 
 def _with_metafounders(

@@ -5,17 +5,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simlib.commands.own_data.load import announce, label, load_genotypes
+from simlib.commands.own_data.load import announce
 from simlib.commands.own_data.results import PredictionResult
 from simlib.commands.own_data.verb_options import PredictOptions
 from simlib.errors import InputError, some
 from simlib.genetics.alignment import LEAST_SHARE, align, genomic_values
 from simlib.genetics.pedigree import Pedigree
+from simlib.io.genotypes.read import GenotypeFormat, label, read_genotypes
 from simlib.io.log import Log
-from simlib.io.pedigree import read_pedigree, refuse_misspelt
+from simlib.io.pedigree import PedigreeFormat, read_pedigree, refuse_misspelt
 from simlib.models import new_animals
 from simlib.models.saved import FittedModel
-from simlib.options.keywords import verb
+from simlib.options.keywords import several, verb
 
 
 @verb(PredictOptions)
@@ -36,14 +37,17 @@ def predict(options: PredictOptions) -> PredictionResult:
     """
     if options.genotypes is None and options.pedigree is None:
         raise InputError("give the new animals' --genotypes, their --pedigree, or both")
-    sources, log = (options.model, options.genotypes, options.pedigree, options.map), Log()
+    sources, log = (
+        (options.model, options.pedigree, *several(options.genotypes), *several(options.map)),
+        Log(),
+    )
     folder = PredictionResult.folder(options.out, sources)
     model = options.model if isinstance(options.model, FittedModel) else FittedModel.load(Path(options.model))
     pedigree = model.pedigree if options.pedigree is None else _pedigree(model, options, log)
 
     ids, usable, genomic = np.empty(0, object), np.empty(0, bool), np.empty((0, len(model.merits)))
     if options.genotypes is not None:
-        ids, usable, genomic = _genomic(model, options, log)
+        ids, usable, genomic = _genomic(model, options, pedigree.ids, log)
         strangers = ids[usable & ~pd.Index(ids).isin(pedigree.ids)]
         refuse_misspelt(strangers, pedigree.ids, label(options.genotypes), log)
         pedigree = pedigree.with_founders(strangers)
@@ -71,9 +75,17 @@ def predict(options: PredictOptions) -> PredictionResult:
 def _pedigree(model: FittedModel, options: PredictOptions, log: Log) -> Pedigree:
     assert options.pedigree is not None
     fitted, own, given = model.pedigree, Log(), model.description["options"]
-    layout = (given["id"], given["missing"], (), fitted.maternal_grandsires)
     groups = [*fitted.groups, *fitted.ids[: len(fitted.gamma)]]
-    new = read_pedigree(options.pedigree, own, *layout, possible_groups=groups)
+    format = PedigreeFormat(
+        given["id"],
+        options.pedigree_columns,
+        given["missing"],
+        (),
+        groups,
+        fitted.maternal_grandsires,
+        known=fitted.ids,
+    )
+    new = read_pedigree(options.pedigree, own, format).pedigree
     # Parents need no row of their own here, since the fit has them.
     log.rows += [row for row in own.rows if row[2] != "added as a founder"]
     log.notes, log.warnings = own.notes, own.warnings
@@ -87,14 +99,18 @@ def _pedigree(model: FittedModel, options: PredictOptions, log: Log) -> Pedigree
 
 
 def _genomic(
-    model: FittedModel, options: PredictOptions, log: Log
+    model: FittedModel, options: PredictOptions, known: np.ndarray, log: Log
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The genotyped animals, which of them have enough calls, and the SNP part of their breeding values."""
     assert options.genotypes is not None
     if (markers := model.markers) is None:
         raise InputError("the fit had no genotypes, so it can predict only from --pedigree")
     id, snps = model.description["options"]["id"], markers.snps
-    genotypes = load_genotypes(options.genotypes, options.map, log, id, options.missing_genotype)
+    # The fit has chosen the SNP, so no chromosome is left out here.
+    format = GenotypeFormat(
+        id, options.missing_genotype, several(options.map), sex_chromosomes=True, known=known
+    )
+    genotypes = read_genotypes(several(options.genotypes), log, format)
     alignment = align(snps, markers.read, genotypes, label(options.genotypes))
     values, called = genomic_values(genotypes, alignment, snps["frequency"].to_numpy(), markers.effects)
     found = alignment.columns >= 0

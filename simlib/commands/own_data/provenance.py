@@ -15,10 +15,11 @@ from simlib import __version__
 from simlib.commands.own_data.verb_options import FitOptions
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
-from simlib.io.genotypes import bed_path
+from simlib.io.genotypes.plink import file_set
 from simlib.models.fitted import Fit
 from simlib.models.saved import FittedModel
 from simlib.options.declared import Options
+from simlib.options.keywords import several
 
 _INPUTS = ("records", "pedigree", "genotypes", "map")
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba")
@@ -41,7 +42,9 @@ def saved_model(fit: Fit, options: FitOptions) -> FittedModel:
         "versions": {"threshbreed": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         "inputs": {
-            name: _digests(source) for name in _INPUTS if (source := getattr(options, name)) is not None
+            name: {key: digest for source in sources for key, digest in _digests(source, name).items()}
+            for name in _INPUTS
+            if (sources := several(getattr(options, name)))
         },
     }
     values = np.vstack([ebv, fit.groups, _unknown_parents(levels, fit.groups)])
@@ -56,7 +59,7 @@ def _unknown_parents(pedigree: Pedigree, groups: np.ndarray) -> np.ndarray:
     return np.array(late) + slope * (pedigree.parent_generations.max() + 1)
 
 
-def _digests(source: Any) -> dict[str, str]:
+def _digests(source: Any, role: str) -> dict[str, str]:
     """SHA-256 by file name. The folder is left out, since a model may be passed on."""
     if isinstance(source, pd.DataFrame):
         return {"data frame": hashlib.sha256(pd.util.hash_pandas_object(source).to_numpy().data).hexdigest()}
@@ -64,8 +67,8 @@ def _digests(source: Any) -> dict[str, str]:
         return {"genotypes": hashlib.sha256(source.one.tobytes() + source.two.tobytes()).hexdigest()}
     path, digests = Path(source), {}
     paths = [path if path.is_file() else Path(os.fspath(source).rpartition("#")[0])]
-    if bed := bed_path(source):
-        paths = [bed.with_suffix(s.upper() if bed.suffix.isupper() else s) for s in (".bed", ".bim", ".fam")]
+    if role == "genotypes":
+        paths = [path for path in file_set(source) if path.is_file()] or paths
     for path in paths:
         with path.open("rb") as file:
             digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -14,7 +14,7 @@ from simlib.io.export import write_table
 from simlib.io.folder import OutputFolder
 from simlib.io.log import count_findings
 from simlib.models.saved import MODEL_FILE, FittedModel
-from simlib.options.keywords import Folder, GenotypeTable, Table
+from simlib.options.keywords import Folder, GenotypeTables, Table, Tables
 from simlib.report.fit import fit_in_words
 from simlib.report.page import Report, as_svg, write_html
 
@@ -175,9 +175,9 @@ class FitResult(Result):
     def predict(
         self,
         *,
-        genotypes: GenotypeTable | None = None,
+        genotypes: GenotypeTables | None = None,
         pedigree: Table | None = None,
-        map: Table | None = None,
+        map: Tables | None = None,
         out: Folder | None = None,
     ) -> PredictionResult:
         """New animals, from their genotypes, their parents or both. See `simlib.predict`."""

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from simlib.commands.own_data.external import external_evaluation
-from simlib.commands.own_data.load import Inputs, announce, load, load_pedigree
+from simlib.commands.own_data.load import Inputs, announce, load
+from simlib.commands.own_data.parameter_file import confirm, expanded
+from simlib.commands.own_data.relatives import load_pedigree
 from simlib.commands.own_data.results import CHECKPOINT, ValidationResult
 from simlib.commands.own_data.split import same_split, split_records
 from simlib.commands.own_data.verb_options import ValidateOptions
@@ -50,27 +52,33 @@ def validate(options: ValidateOptions) -> ValidationResult:
     ['predictivity', 'auc', 'log_score']
     """
     _refuse_mixed_modes(options)
+    given = options.records
+    options, parameter_file = expanded(options)
     second = None if options.versus is None else second_options(options)
     is_fitted, chosen = options.partial is None, [options, *filter(None, [second])]
     optional = ["variances", "predictive", "calibration"] if is_fitted else []
     optional += ["diagnostics"] if is_fitted and any(each.method != "ep" for each in chosen) else []
-    sources = (options.records, options.focal, options.partial, options.whole)
+    sources = (given, options.records, options.focal, options.partial, options.whole)
     sources += tuple(source for each in chosen for source in each.sources)  # type: ignore[assignment]
     folder = ValidationResult.folder(options.out, sources, [*optional, "comparison"] if second else optional)
 
     if options.records is None:
         log, summary, born, animals = Log(), None, None, None
-        pedigree, words = load_pedigree(options, log), "The focal animals are those listed."
+        file, words = (
+            load_pedigree(options, str(options.id or "id"), log),
+            "The focal animals are those listed.",
+        )
+        pedigree = file.pedigree if file else None
         announce(log)
     else:
         inputs = _load(options, is_fitted)
+        confirm(parameter_file, options, inputs)
         split, born, words = split_records(inputs, options)
         log, summary, pedigree, animals = inputs.log, inputs.summary, inputs.dataset.pedigree, split.focal
     log.notes.append(words)
     runs: list[Run] = []
     if options.partial is not None and options.whole is not None:
-        files, keys = (options.partial, options.whole), list(map(Path, options.renadd))
-        external = external_evaluation(files, keys, options.focal, animals, pedigree, options, log)
+        external = external_evaluation((options.partial, options.whole), animals, pedigree, options, log)
         by_trait = {options.traits[0].name if options.trait else "": [external]}
         found = tables.of_evaluations(by_trait)
         judged = [Judged(by_trait, found, verdict(found["validation"]))]
@@ -128,6 +136,8 @@ def _refuse_mixed_modes(options: ValidateOptions) -> None:
         raise InputError(
             "another program's EBV need both --partial and --whole, and at most one --renadd for each"
         )
+    if options.effect is not None and not is_external:
+        raise InputError("--effect needs --partial and --whole")
     if is_external and (by_folds or options.versus is not None):
         raise InputError("--folds and --versus fit models, so they cannot judge another program's EBV")
     if options.records is None and (not is_external or by_time):

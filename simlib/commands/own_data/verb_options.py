@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from cyclopts import Parameter
 
-from simlib.options.declared import Keywords, Options
+from simlib.options.declared import Options
+from simlib.options.files import ColumnOptions
 from simlib.options.keywords import (
     NO_NAME,
     NO_NAMES,
     AnimalList,
     Folder,
-    GenotypeTable,
+    GenotypeTables,
     Name,
     Names,
     Saved,
     Table,
+    Tables,
 )
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class _Records:
     Parameters
     ----------
     records
-        A table with one row for each record.
+        A table with one row for each record, or a RENUMF90 parameter file.
     """
 
     records: Table
@@ -97,6 +99,8 @@ class ValidateOptions(Options, _Records):
         Its EBV from the whole data.
     renadd
         RENUMF90's renaddNN.ped, if it is not beside the solutions. For two runs give both, partial first.
+    effect
+        The number of the animal effect in BLUPF90's solutions, if no renaddNN.ped says it.
     """
 
     records: Table | None = field(default=None, kw_only=False)
@@ -110,18 +114,30 @@ class ValidateOptions(Options, _Records):
     partial: Table | None = None
     whole: Table | None = None
     renadd: Names = NO_NAMES
+    effect: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions(Keywords):
-    """Of `predict`.
+@dataclass(frozen=True)
+class _Model:
+    """As `_Records`, for a saved fit.
 
     Parameters
     ----------
     model
         The folder that `fit` wrote, or its model.npz.
+    """
+
+    model: Saved
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ColumnOptions, _Model):
+    """Of `predict`.
+
+    Parameters
+    ----------
     genotypes
-        Of the new animals, in any format that `fit` reads.
+        Of the new animals, in any format that `fit` reads. Repeatable.
     pedigree
         Their parents. It may also hold animals that the fit knows.
     out
@@ -132,9 +148,8 @@ class PredictOptions(Keywords):
         A code for a missing call, besides 5, a blank and NA. Repeatable.
     """
 
-    model: Saved = field(kw_only=False)
-    genotypes: GenotypeTable | None = None
+    genotypes: GenotypeTables | None = None
     pedigree: Table | None = None
     out: Folder | None = None
-    map: Table | None = None
+    map: Tables | None = None
     missing_genotype: Names = NO_NAMES

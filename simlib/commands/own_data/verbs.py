@@ -6,15 +6,16 @@ name, and NAME=VALUE pairs may be a mapping: ``variance={"genetic": 0.2}``.
 
 import pandas as pd
 
+from simlib.commands.own_data.export import export
 from simlib.commands.own_data.load import load
+from simlib.commands.own_data.parameter_file import confirm, expanded
 from simlib.commands.own_data.predict import predict
 from simlib.commands.own_data.provenance import saved_model
 from simlib.commands.own_data.results import CHECKPOINT, CheckResult, FitResult
 from simlib.commands.own_data.validate import validate
 from simlib.commands.own_data.verb_options import CheckOptions, FitOptions
 from simlib.io.animal_columns import animal_columns
-from simlib.io.blupf90 import BLUPF90_FILES
-from simlib.io.export import write_dataset
+from simlib.io.blupf90.export import BLUPF90_FILES
 from simlib.io.folder import OutputFolder
 from simlib.models.windows import marker_table, window_table
 from simlib.options.keywords import verb
@@ -36,10 +37,20 @@ def check(options: CheckOptions) -> CheckResult:
     >>> checked.inputs["input"].tolist()
     ['records', 'binary trait y', 'pedigree']
     """
-    sources, export = (options.records, *options.sources), options.export
+    given = options.records
+    options, parameter_file = expanded(options)
+    sources = (given, options.records, *options.sources)
     folder = CheckResult.folder(options.out, sources)
-    exported = None if export is None else OutputFolder(export, "check --export", BLUPF90_FILES, sources)
-    inputs = load(options.records, options)
+    exported = (
+        None
+        if options.export is None
+        else OutputFolder(options.export, "check --export", BLUPF90_FILES, sources)
+    )
+    inputs = load(options.records, options, fit="for export" if exported else None)
+    confirm(parameter_file, options, inputs)
+    if exported:
+        with exported.replacing() as stage:
+            export(inputs, stage)
     result = CheckResult(
         inputs=inputs.summary,
         dataset=inputs.dataset,
@@ -48,9 +59,6 @@ def check(options: CheckOptions) -> CheckResult:
         report=CheckReport(inputs.summary, inputs.log),
         sources=sources,
     )
-    if exported:
-        with exported.replacing() as stage:
-            write_dataset(inputs.dataset, stage, "blupf90", inputs.model)
     return result.written(folder)
 
 
@@ -69,12 +77,22 @@ def fit(options: FitOptions) -> FitResult:
     ['genetic', 'residual', 'heritability']
     >>> best = result.breeding_values.nlargest(10, "ebv")
     """
-    sources, is_sampled = (options.records, *options.sources), options.method != "ep"
+    given = options.records
+    options, parameter_file = expanded(options)
+    sources, is_sampled = (given, options.records, *options.sources), options.method != "ep"
     optional = ["marker_effects", "windows"] if options.genotypes is not None else []
     folder = FitResult.folder(options.out, sources, [*optional, "diagnostics"] if is_sampled else optional)
     inputs = load(options.records, options, fit="with SDs")
+    confirm(parameter_file, options, inputs)
     dataset, log = inputs.dataset, inputs.log
-    columns = animal_columns(options.records, options.pedigree, inputs.model, options.show, dataset.records)
+    columns = animal_columns(
+        options.records,
+        options.pedigree,
+        options.pedigree_columns,
+        inputs.model,
+        options.show,
+        dataset.records,
+    )
 
     from simlib.models.engine import fit_dataset
 

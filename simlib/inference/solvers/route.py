@@ -1,8 +1,10 @@
 """The one place that chooses how the equations are solved."""
 
-import numpy as np
-from threadpoolctl import threadpool_limits
+from contextlib import AbstractContextManager
 
+import numpy as np
+
+from simlib import threads
 from simlib.genetics.single_step import SingleStep
 from simlib.inference.solvers.direct import Equations, ExactPosterior
 from simlib.inference.solvers.iterative import PROBES, IterativePosterior, Probes
@@ -66,10 +68,10 @@ class Solver:
         dense = _DENSE_COST * self.equations.dense**3
         return dense + _SPARSE_COST * (columns @ columns) + _RECORD_COST * self.equations.w.shape[0]
 
-    def blas_threads(self) -> threadpool_limits:
+    def blas_threads(self) -> AbstractContextManager[object]:
         """One, unless the factor is dense: idle BLAS threads spin on the cores that products with G need."""
         sparse = self.equations.dense <= CHEAP_TAIL and not self.equations.genomic
-        return threadpool_limits(1 if sparse else None, "blas")
+        return threads.for_blas(1 if sparse else None)
 
     def solve(
         self,

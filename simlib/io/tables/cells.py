@@ -1,12 +1,32 @@
-"""Text that stays text in a spreadsheet, and comes back unchanged."""
+"""Single cells: typed values as text, and text that stays text in a spreadsheet."""
 
+import datetime
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+UNCALCULATED = "#FORMULA!"  # stands for a formula whose value the workbook does not hold
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-?\d+\.?\d*(?:[eE][+-]?\d+)?")
+
+
+def as_text(value: Any) -> str:
+    """A typed cell as it would be written. Whole numbers lose the point that pandas gave them."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0")
+
+
+def as_texts(cells: pd.Series | np.ndarray) -> np.ndarray:
+    """`as_text` for each cell."""
+    codes, values = pd.factorize(cells)
+    return np.array([*map(as_text, values.tolist()), ""], object)[codes]
 
 
 def protect(cell: object) -> object:

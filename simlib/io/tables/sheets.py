@@ -1,30 +1,33 @@
 """Text files, workbooks and data frames, all as numbered rows of text cells."""
 
 import csv
-import datetime
-import gzip
+import io
 import os
 import re
-import warnings
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Container, Iterator
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from simlib.errors import InputError
+from simlib.io.tables.cells import as_text, as_texts
+from simlib.io.tables.text import TextFile
+from simlib.numerics import memory
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Row = tuple[int, list[str]]
 
 HEAD = 60  # rows in which the header and the separator must show
-LONGEST_LINE = 100_000_000
 MOST_LINES = 50_000_000
+MARKUP = ("```", "sep=", "#%")  # lines of Markdown, Excel and Axiom that are no rows
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_END = "\x1f"  # an added last cell, which shows whether a line had as many as it should
+_CELL_BYTES = 70
 
 
 class Sheet:
@@ -32,16 +35,22 @@ class Sheet:
 
     name: str
     unit = "row"
+    encoding = "utf_8"
     separator: str | None = None
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, only: Container[int] | None = None) -> Iterator[Row]:
+        """All rows, or those with these numbers."""
         raise NotImplementedError
+
+    def in_bulk(self, start: int, width: int, positions: list[int]) -> pd.DataFrame | None:
+        """These columns by row number, if there is a quick way. The column `regular` marks the sure rows."""
+        return None
 
     @cached_property
     def head(self) -> list[Row]:
         return list(islice(self.rows(), HEAD))
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The usual number of cells; in a tie, that of the later rows."""
         return Counter(len(cells) for _, cells in reversed(self.head)).most_common(1)[0][0]
@@ -50,53 +59,71 @@ class Sheet:
         return f"{self.name}, {self.unit} {number}"
 
 
-class Text(Sheet):
+class Text(TextFile, Sheet):
     """A file separated by tabs, semicolons, commas, bars or (separator None) runs of blanks."""
 
     unit = "line"
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
-        sample = (line for _, line in self.lines() if line.strip() and not line.startswith(("# ", "##")))
-        self.separator = _separator([line[:2000] for line in islice(sample, HEAD)])
+        super().__init__(path)
+        lines = (
+            line for _, line in self.lines() if line.strip() and not line.startswith(("# ", "##", *MARKUP))
+        )
+        sample = [re.sub(r'"[^"]*"', "x", line[:2000]) for line in islice(lines, HEAD)]
+        sample = sample[len(sample) // 2 :]  # below any title
+        self.separator = _separator(sample)
+        # Where the cells between tabs hold no blank, blanks can stand for a tab that was lost in typing.
+        tabbed = [line.split("\t") for line in sample if " " not in line and self.separator == "\t"]
+        self._words = len(tabbed[0]) if tabbed and 2 * len(tabbed) >= len(sample) else 0
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        opener: Any = gzip.open if self.path.suffix.lower() in (".gz", ".bgz") else open
-        try:
-            with opener(self.path, "rt", encoding="utf-8-sig") as file:
-                for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE), ""), 1):
-                    if "\0" in line:
-                        raise UnicodeError
-                    if len(line) == LONGEST_LINE or number > MOST_LINES:
-                        limits = f"{MOST_LINES:,} lines of {LONGEST_LINE:,} characters"
-                        raise InputError(f"{self.place(number)}: the file is past the limit of {limits}")
-                    if not line.startswith(("```", "sep=")):
-                        yield number, line
-        except UnicodeError:
-            raise InputError(f"{self.name} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx") from None
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(
-                f"cannot read {self.name}: {getattr(error, 'strerror', None) or error}"
-            ) from None
-
-    def rows(self) -> Iterator[Row]:
+    def rows(self, only: Container[int] | None = None) -> Iterator[Row]:
         lines = self.lines()
         for number, line in lines:
-            cells = self.split(number, line, lines)
-            if cells and (cells[0].strip() or "".join(cells).strip()):
-                yield number, cells
+            if (number in only) if only is not None else not line.startswith(MARKUP):
+                cells = self.split(number, line, lines)
+                if cells and (cells[0].strip() or "".join(cells).strip()):
+                    yield number, cells
 
     def split(self, number: int, line: str, following: Iterator[tuple[int, str]]) -> list[str]:
         """The cells of a line. A quoted cell may go on into the following lines."""
         if '"' not in line:
-            return line.rstrip("\n").split(self.separator)
+            cells = line.split(self.separator)
+            is_mixed = self._words and (len(cells) != self._words or "  " in line)
+            return line.split() if is_mixed and len(line.split()) == self._words else cells
         if self.separator is None:
             return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
-        texts = chain([line.rstrip(" \n") + "\n"], (text for _, text in following))
+        texts = (f"{text}\n" for text in chain([line.rstrip(" ")], (text for _, text in following)))
         try:
-            return next(csv.reader(texts, delimiter=self.separator, skipinitialspace=True, strict=True))
+            cells = next(csv.reader(texts, delimiter=self.separator, skipinitialspace=True, strict=True))
+            if any(cell.count(self.separator) == (len(cells) - 1) * cell.count("\n") > 0 for cell in cells):
+                raise csv.Error("it would make the next lines part of one cell")
         except csv.Error as error:
             raise InputError(f"{self.place(number)}: a quotation mark is out of place ({error})") from None
+        return cells
+
+    def in_bulk(self, start: int, width: int, positions: list[int]) -> pd.DataFrame | None:
+        between, count, is_mixed = self.separator or " ", 0, False
+        data = io.BytesIO(between.join(map(str, range(width + 1))).encode() + b"\n")
+        data.seek(0, os.SEEK_END)
+        for number, text in self.blocks():
+            text = text.split("\n", max(start - number, 0))[-1]
+            count, is_mixed = count + text.count("\n"), is_mixed or (self._words > 0 and "  " in text)
+            if count > MOST_LINES:
+                raise InputError(f"{self.name} is past the limit of {MOST_LINES:,} lines")
+            memory.require(
+                count * len(positions) * _CELL_BYTES, f"reading just the first {count:,} lines of {self.name}"
+            )
+            data.write(text.replace("\n", f"{between}{_END}\n").encode())
+        data.seek(0)
+        form = {"sep": self.separator or r"\s+", "skipinitialspace": True, "index_col": False}
+        try:
+            table = pd.read_csv(data, usecols=[*positions, width], dtype=object, na_filter=False, **form)
+        except pd.errors.ParserError:
+            return None
+        if is_mixed or len(table) != count:  # or a quoted cell runs over several lines
+            return None
+        table = table.set_axis([*positions, "regular"], axis=1).set_axis(np.arange(start, start + count))
+        return table.assign(regular=table["regular"].to_numpy() == _END)
 
 
 class Frame(Sheet):
@@ -106,45 +133,44 @@ class Frame(Sheet):
         named_index = any(level is not None and level not in frame.columns for level in frame.index.names)
         self.frame, self.name = frame.reset_index() if named_index else frame, name
 
-    def rows(self) -> Iterator[Row]:
-        if not pd.api.types.is_integer_dtype(self.frame.columns):
+    def rows(self, only: Container[int] | None = None) -> Iterator[Row]:
+        if only is None and not pd.api.types.is_integer_dtype(self.frame.columns):
             yield 0, [str(name) for name in self.frame.columns]
         for number, values in enumerate(self.frame.itertuples(index=False, name=None), 1):
-            if any(cells := [as_text(value) for value in values]):
+            if (only is None or number in only) and any(cells := [as_text(value) for value in values]):
                 yield number, cells
+
+    def in_bulk(self, start: int, width: int, positions: list[int]) -> pd.DataFrame:
+        cells = {k: as_texts(self.frame.iloc[:, k]) for k in positions}
+        return (
+            pd.DataFrame(cells, np.arange(1, len(self.frame) + 1), dtype=object)
+            .loc[start:]
+            .assign(regular=True)
+        )
 
 
 class Worksheet(Sheet):
     """One sheet of a workbook."""
 
-    def __init__(self, name: str, values: list[tuple[Any, ...]]) -> None:
-        self.name, self.values = name, values
+    def __init__(self, name: str, filled: list[tuple[int, dict[int, str]]]) -> None:
+        self.name, self._filled = name, [(number, cells) for number, cells in filled if cells]
 
-    def rows(self) -> Iterator[Row]:
-        width = max(map(len, self.values), default=0)
-        for number, values in enumerate(self.values, 1):
-            cells = [as_text(value) for value in values]
-            if "".join(cells).strip():
-                yield number, cells + [""] * (width - len(cells))
-
-
-def as_text(value: Any) -> str:
-    """A typed cell as it would be written. Whole numbers lose the point that pandas gave them."""
-    if isinstance(value, str):
-        return value
-    if pd.isna(value) is True:
-        return ""
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return str(value).removesuffix(".0")
+    def rows(self, only: Container[int] | None = None) -> Iterator[Row]:
+        columns = range(max((max(cells) + 1 for _, cells in self._filled), default=0))
+        for number, cells in self._filled:
+            if only is None or number in only:
+                yield number, [cells.get(k, "") for k in columns]
 
 
-def open_sheet(source: Source, role: str, suits: Callable[[Sheet], bool] = lambda _: True) -> Sheet:
+def open_sheet(source: Source, role: str, suits: Callable[[Sheet], object] = lambda _: True) -> Sheet:
     """The table of a source. In a workbook it is the one sheet that suits, or that BOOK.xlsx#SHEET names."""
     if isinstance(source, pd.DataFrame):
         sheets: list[Sheet] = [Frame(source, f"the {role} data frame")]
     elif book := re.fullmatch(r"(.*\.xls[xm])(?:#(.*))?", os.fspath(source), re.IGNORECASE):
-        sheets = _worksheets(*book.groups())
+        from simlib.io.tables.workbook import worksheets
+
+        found = worksheets(Path(book[1]), book[2])
+        sheets = [Worksheet(f"{book[1]}#{title}", rows) for title, rows in found.items()]
     elif Path(source).exists() and not Path(source).is_file():
         raise InputError(f"the {role} must be a file, but {source} is a folder or a pipe")
     else:
@@ -158,34 +184,15 @@ def open_sheet(source: Source, role: str, suits: Callable[[Sheet], bool] = lambd
     return suitable[0]
 
 
-def _worksheets(path: str, wanted: str | None) -> list[Sheet]:
-    import openpyxl
-
-    sheets: list[Sheet] = []
-    try:
-        with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                if wanted is None or wanted.casefold() == sheet.title.casefold():
-                    sheet.reset_dimensions()  # some programs record a wrong size
-                    sheets.append(Worksheet(f"{path}#{sheet.title}", list(sheet.values)))
-    except Exception as error:  # a damaged workbook fails in zipfile, in the XML parser or in openpyxl
-        raise InputError(f"cannot read the workbook {path}: {error}") from None
-    if not sheets:
-        raise InputError(f"{path} has no sheet {wanted!r}; it has {', '.join(book.sheetnames)}")
-    return sheets
-
-
 def _separator(sample: list[str]) -> str | None:
-    sample = [re.sub(r'"[^"]*"', "x", line) for line in sample[len(sample) // 2 :]]  # below any title
-
     def widths(separator: str | None) -> int:
         return len({len(line.split(separator)) for line in sample if len(line) < 1000})
 
+    is_spaced = all(re.search(r"[^\s]  +[^\s]", line) for line in sample)
     for separator in "\t;,|":
         if 2 * sum(separator in line for line in sample) <= len(sample):
             continue
-        aligned = separator == "\t" and widths(None) == 1 < widths("\t")
+        aligned = separator == "\t" and widths(None) == 1 and (widths("\t") > 1 or is_spaced)
         decimal = separator == "," and all(_has_decimal_commas(line) for line in sample)
         if not (aligned or decimal):
             return separator

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from simlib.errors import InputError, some
 from simlib.io.log import Log
-from simlib.io.tables.columns import NUMBER, Column
+from simlib.io.tables.columns import NUMBER, Column, matching
 
 BLANKS = frozenset(["", ".", "-", "--", "---", "?", "*", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"])
 MOST_CATEGORIES = 50
@@ -18,6 +18,7 @@ MOST_CATEGORIES = 50
 _SYNONYMS = {"y": "yes", "true": "yes", "t": "yes", "n": "no", "false": "no", "f": "no"}
 _LOW_HIGH = [("no", "yes"), ("-", "+"), ("control", "case"), ("healthy", "sick"), ("healthy", "diseased"),
              ("unaffected", "affected"), ("alive", "dead"), ("survived", "died")]  # fmt: skip
+_BLANK = rf"(?=[^\0]{{0,4}}\0)(?:{'|'.join(map(re.escape, sorted(BLANKS)))})"
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|#+)")
 _POINT_ZERO = re.compile(r"-?\d+[.,]0+")
 _EXPONENT = re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d{1,3}")
@@ -37,10 +38,17 @@ _DATES = (
 
 def identifiers(column: Column) -> np.ndarray:
     """Text for each row; "" where it is blank. Only what a program did to whole numbers is undone."""
-    values = ["" if value.lower() in BLANKS else value for value in column.values]
+    return distinct_identifiers(column)[column.codes]
+
+
+def distinct_identifiers(column: Column) -> np.ndarray:
+    """`identifiers`, for each of the column's distinct values."""
+    values, joined = column.values.copy(), "".join(column.values)
+    for k in matching(values, _BLANK):
+        values[k] = ""
     if all(_POINT_ZERO.fullmatch(value) or _EXPONENT.fullmatch(value) for value in values if value):
         values = [re.sub(r"[.,]0+$", "", value) for value in values]
-    for k in [k for k, value in enumerate(values) if "+" in value or "#" in value or "\n" in value]:
+    for k in matching(values, r"[^\0]*[+#\n][^\0]*") if any(mark in joined for mark in "+#\n") else ():
         if _SPREADSHEET_ERROR.fullmatch(values[k]):
             column.refuse(k, "is a spreadsheet error")
         if "\n" in values[k]:
@@ -52,7 +60,7 @@ def identifiers(column: Column) -> np.ndarray:
                     k, "has lost digits in a spreadsheet; format the column as text and export again"
                 )
             values[k] = str(int(whole)) if whole == int(whole) else values[k]
-    return np.array(values, object)[column.codes]
+    return np.array(values, object)
 
 
 def spelling(name: str) -> str:
@@ -63,7 +71,8 @@ def spelling(name: str) -> str:
 
 def levels(column: Column, missing: Sequence[str]) -> np.ndarray:
     """The classes of an effect; "" where there is none."""
-    codes, names = pd.factorize(identifiers(column))
+    merged, names = pd.factorize(distinct_identifiers(column))
+    codes = merged[column.codes]
     names[_declared(list(names), missing)] = ""
     commonest = {name.casefold(): name for name in names[np.argsort(np.bincount(codes), kind="stable")]}
     initials = set(commonest) <= {"", "m", "f", "y", "n", "no", "yes"}
@@ -85,25 +94,29 @@ def _is_word(name: str) -> bool:
 
 def numbers(column: Column, missing: Sequence[str] = (), advice: str = "") -> np.ndarray:
     """Floats, with NaN for a blank or a declared code. A decimal comma is read where it is certain."""
-    texts = [unicodedata.normalize("NFKC", value).replace("\u2212", "-") for value in column.values]
-    given = np.flatnonzero(~_declared(texts, missing, BLANKS))
-    for k in given:
-        if not NUMBER.fullmatch(texts[k]):
-            column.refuse(k, f"is not a plain number{advice}")
-    commas, points = ([k for k in given if mark in texts[k]] for mark in ",.")
-    if commas and points:
-        column.refuse(commas[0], f"has a comma, but {texts[points[0]]!r} has a point; use one decimal mark")
-    marked = commas or points
-    if (
-        marked
-        and all(_THOUSANDS.fullmatch(texts[k]) for k in marked)
-        and _decimal_mark(column) not in texts[marked[0]]
-    ):
-        column.refuse(
-            marked[0], "may have a decimal mark or a thousands mark; write it with a decimal point only"
-        )
-    values = np.full(len(texts), np.nan)
-    values[given] = [float(texts[k].replace(",", ".")) for k in given]
+    joined = unicodedata.normalize("NFKC", "\0".join(column.values)).replace("\u2212", "-")
+    texts, values = joined.split("\0"), np.full(len(column.values), np.nan)
+    is_given = np.ones(len(texts), bool)
+    others = matching(texts, rf"(?!(?a:{NUMBER.pattern})\0)[^\0]*")
+    for k in others[~_declared([texts[k] for k in others], missing, BLANKS)]:
+        column.refuse(k, f"is not a plain number{advice}")
+    is_given[others] = False
+    values[is_given] = np.array(joined.replace(",", ".").split("\0"), object)[is_given].astype(float)
+    is_given &= ~np.isin(values, [float(_category(code)) for code in missing if NUMBER.fullmatch(code)])
+    values[~is_given] = np.nan
+
+    def marked(mark: str) -> Iterator[int]:
+        return (int(k) for k in np.flatnonzero(is_given) if mark in texts[k]) if mark in joined else iter(())
+
+    comma, point = next(marked(","), None), next(marked("."), None)
+    if comma is not None and point is not None:
+        column.refuse(comma, f"has a comma, but {texts[point]!r} has a point; use one decimal mark")
+    for first, mark in ((comma, ","), (point, ".")):
+        is_open = first is not None and all(_THOUSANDS.fullmatch(texts[k]) for k in marked(mark))
+        if first is not None and is_open and _decimal_mark(column) != mark:
+            column.refuse(
+                first, "may have a decimal mark or a thousands mark; write it with a decimal point only"
+            )
     for k in np.flatnonzero(np.abs(values) > 1e100):
         column.refuse(k, "is too large")
     return values[column.codes]

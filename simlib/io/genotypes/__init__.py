@@ -1,0 +1,1 @@
+"""Genotypes in the formats of labs and programs, as packed allele counts."""
