@@ -86,6 +86,7 @@ TEXTS = {
     "plink.ped": lambda i, c: lines(i, c, SPACED, " ", front="f {} 0 0 1 -9"),
     "digits.ped.gz": lambda i, c: lines(i, c, DIGITS, "\t", front="f\t{}\t0\t0\t1\t-9"),
     "letters.csv": lambda i, c: "id," + names(c, ",") + lines(i, c, AB, ","),
+    "remarks.csv": lambda i, c: "id,born," + names(c, ",") + lines(i, c, AB, ",", front="{},2021"),
     "slashes.csv": lambda i, c: "id;" + names(c, ";") + lines(i, c, ["c/c", "t/c", "t/t", ""], ";"),
     "iupac.csv": lambda i, c: "id," + names(c, ",") + lines(i, c, "ARGN", ","),
     "bare_letters.txt": lambda i, c: lines(i, c, TOP, " "),

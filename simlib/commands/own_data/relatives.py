@@ -157,7 +157,7 @@ def with_mothers(
         return records, pedigree
     animals = records[model.id]
     given = {
-        name: records[name].astype(str) if name in records else animals.map(fosters).fillna("")
+        name: records[name].astype(str) if name in records else animals.map(fosters).astype(object).fillna("")
         for name in columns
     }
     if options.phantom_dams:

@@ -76,6 +76,10 @@ class Letters(Codes):
         return first | second if (first and second) or BAD in (first, second) else 0
 
 
+def every_coding(missing: Sequence[str]) -> list[Codes]:
+    return [Counts(missing), Letters(missing), Letters(missing, DIGITS)]
+
+
 def codes_for(cells: Iterable[str], missing: Sequence[str], are_alleles: bool = False) -> Codes:
     """The coding that explains most of a sample of cells. Lone digits are counts, or `are_alleles`."""
     tally = Counter(cells)
@@ -85,11 +89,7 @@ def codes_for(cells: Iterable[str], missing: Sequence[str], are_alleles: bool = 
     is_single = (
         not are_alleles and 2 * sum(n for cell, n in tally.items() if len(cell.strip()) < 2) > tally.total()
     )
-    kinds = [
-        Counts(missing),
-        Letters(missing),
-        *[Letters(missing, DIGITS)] * (has_digit_alleles and not is_single),
-    ]
+    kinds = every_coding(missing)[: 3 if has_digit_alleles and not is_single else 2]
     return min(kinds, key=lambda codes: sum(n for cell, n in tally.items() if codes[cell] == BAD))
 
 

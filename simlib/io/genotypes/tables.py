@@ -12,7 +12,17 @@ from simlib.errors import InputError
 from simlib.genetics.genotypes import Genotypes
 from simlib.io.genotypes import packing
 from simlib.io.genotypes.allele_pairs import paired_names, with_pairs_joined
-from simlib.io.genotypes.codes import BAD, DIGITS, Codes, Counts, Letters, bad_code, codes_for, paired
+from simlib.io.genotypes.codes import (
+    BAD,
+    DIGITS,
+    Codes,
+    Counts,
+    Letters,
+    bad_code,
+    codes_for,
+    every_coding,
+    paired,
+)
 from simlib.io.genotypes.packing import Calls
 from simlib.io.genotypes.snp_map import named_places
 from simlib.io.log import Log
@@ -31,7 +41,20 @@ from simlib.io.tables.columns import (
 )
 from simlib.io.tables.sheets import Frame, Row, Sheet, Text
 
-_NOT_SNP = {"fid", "pat", "mat", "sex", "phenotype"}
+_NOT_SNP = {
+    "fid",
+    "pat",
+    "mat",
+    "sex",
+    "phenotype",
+    "gender",
+    "sire",
+    "dam",
+    "breed",
+    "line",
+    "herd",
+    "generation",
+}
 _SNP_WORDS = {"snp", "snpid", "snpname", "marker", "markername", "probesetid", "rs", "rsid", "locus"}
 # Beside the SNP's name and place, these columns of PLINK's .traw and of HapMap are no animals.
 _NOT_ANIMAL = {
@@ -47,6 +70,7 @@ _NOT_ANIMAL = {
     "panellsid",
     "qccode",
 }
+_MOST_NOTES = 20
 _SAMPLE = 2000  # cells of each row that show how the calls are coded
 
 
@@ -112,13 +136,30 @@ class _Table:
         if not columns:
             raise InputError(f"{sheet.name} has no columns of genotypes")
 
-    def sample(self) -> list[str]:
-        rows = (
+    @property
+    def _head(self) -> list[list[str]]:
+        return [
             cells
             for number, cells in self.sheet.head
             if number >= self.start and len(cells) > self.columns[-1]
-        )
-        return [cells[k] for cells in rows for k in self.columns[:_SAMPLE]]
+        ]
+
+    def sample(self) -> list[str]:
+        return [cells[k] for cells in self._head for k in self.columns[:_SAMPLE]]
+
+    def leave_out_notes(self, missing: Sequence[str]) -> None:
+        """A few headed columns at either end may hold something else, and show no call in the first rows."""
+        names, kinds, head = self.layout.top[1], every_coding(missing), self._head
+        ends, notes = sorted({*self.columns[:_MOST_NOTES], *self.columns[-_MOST_NOTES:]}), []
+        for k in ends:
+            filled = [cells[k] for cells in head if cells[k].strip().lower() not in kinds[0].absent]
+            if filled and all(codes[cell] == BAD for cell in filled for codes in kinds):
+                notes.append(k)
+        if self.layout.has_header and 2 * len(notes) < len(ends):
+            self.log.found(
+                "column", [names[k] for k in notes], "skipped", f"no genotypes in it, in {self.sheet.name}"
+            )
+            self.columns = [k for k in self.columns if k not in notes]
 
     def by_animal(self, codes: Codes, snps: list[str] | None, are_alleles: bool) -> Genotypes:
         if are_alleles and len(self.columns) % 2:
@@ -190,13 +231,12 @@ def _with_animals_in_rows(sheet: Sheet, id: str, missing: Sequence[str], log: Lo
         k for k, name in enumerate(names)
         if k != animal and not (has_header and (loose(name) in _NOT_SNP or (plink and name.endswith("_HET"))))
     ]  # fmt: skip
-    pairs = paired_names([names[k] for k in columns]) if has_header else None
+    table = _Table(sheet, layout, animal, columns, log)
+    table.leave_out_notes(missing)
+    pairs = paired_names([names[k] for k in table.columns]) if has_header else None
     if has_header and not pairs:
-        columns = [k for k in columns if loose(names[k])]
-    table, snps = (
-        _Table(sheet, layout, animal, columns, log),
-        [names[k] for k in columns] if has_header else None,
-    )
+        table = _Table(sheet, layout, animal, [k for k in table.columns if loose(names[k])], log)
+    snps = [names[k] for k in table.columns] if has_header else None
     codes = codes_for(sample := table.sample(), missing, are_alleles=bool(pairs))
     if codes.alphabet:
         are_single = all(
@@ -216,7 +256,7 @@ def _with_animals_in_rows(sheet: Sheet, id: str, missing: Sequence[str], log: Lo
 
 def _layout(sheet: Sheet, id: str, missing: Sequence[str]) -> Layout:
     """The header is the last row above the calls that names the SNP."""
-    header, kinds = None, (Counts(missing), Letters(missing), Letters(missing, DIGITS))
+    header, kinds = None, every_coding(missing)
     if isinstance(sheet, Frame) and sheet.head[0][0] == 0:
         return Layout(next(headings(sheet)), True, {})
     for number, cells in headings(sheet):
@@ -267,8 +307,10 @@ def _with_snps_in_rows(
         k for k in range(key + 1, len(names)) if k not in at.values() and words[k] not in {"", *_NOT_ANIMAL}
     ]
     table = _Table(sheet, Layout(header, True, {}), key, columns, log)
-    codes = codes_for(table.sample(), [*missing, "-1"] if words[key] == "probesetid" else missing)
-    samples, is_traw = [names[k] for k in columns], "counted" in words
+    missing = [*missing, "-1"] if words[key] == "probesetid" else missing
+    table.leave_out_notes(missing)
+    codes = codes_for(table.sample(), missing)
+    samples, is_traw = [names[k] for k in table.columns], "counted" in words
     at |= {word: words.index(word) for word in ("counted", "alt") if word in words}
     places: list[list[str]] = []
 
