@@ -117,7 +117,7 @@ def genotypes(folder: Path, n: int, rng: np.random.Generator) -> None:
             lambda: subprocess.run(command, check=True),
         )
 
-    records = pd.DataFrame({"id": few.ids, "y": 1.0})
+    records = pd.DataFrame({"id": few.ids, "y": rng.normal(size=len(few))})
     write_dataset(Dataset(records, None, few), folder, "blupf90")
     rows = (line.split() for line in (folder / "genotypes.txt").read_text().splitlines())
     (folder / "g.csv").write_text("".join(f"{name},{','.join(digits)}\n" for name, digits in rows))

@@ -49,6 +49,12 @@ def furnish(folder):
     packed = simlib.check(records, pedigree=pedigree, genotypes=genotypes, id="id", trait="weight")
     for name in ("chip.bed", "genotypes.bed"):
         write_bed(packed.dataset.genotypes, folder / name)
+    simlib.check(
+        records, pedigree=pedigree, id="id", trait="weight", variance="genetic=1", export=folder / "old"
+    )
+    (folder / "renum.par").write_text(
+        re.sub(r"\n(\w+\.txt)", r"\nold/\1", (folder / "old/renum.par").read_text())
+    )
     (folder / "mine.prm").write_text(PRM)
 
     plain = {"sep": " ", "header": False, "index": False}

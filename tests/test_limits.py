@@ -1,6 +1,7 @@
 """Small files that stand for huge jobs, and systems other than a plain Linux machine."""
 
 import gzip
+import os
 import subprocess
 import sys
 import zipfile
@@ -108,5 +109,5 @@ def test_a_study_needs_no_posix_module_and_no_number_of_cores(tmp_path, monkeypa
         command = [sys.executable, "-m", "simlib", "run", "study.yaml", "--out", cores, "--cores", cores]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     assert (tmp_path / "1/statistics.csv").read_bytes() == (tmp_path / "2/statistics.csv").read_bytes()

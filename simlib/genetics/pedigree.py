@@ -10,6 +10,8 @@ from simlib.genetics.inbreeding import inbreeding
 from simlib.jit import kernel
 from simlib.numerics.simd import add_row
 
+_LEAST_MENDELIAN = 1e-7  # a line that has been selfed for long has none left, and its A would have no inverse
+
 
 @dataclass(frozen=True, eq=False)
 class Pedigree:
@@ -122,10 +124,10 @@ class Pedigree:
         """Wright's F."""
         return self._diagonals[0]
 
-    @property
+    @cached_property
     def mendelian(self) -> np.ndarray:
         """Variance of each Mendelian sampling term, as a share of the genetic variance."""
-        return self._diagonals[1]
+        return np.maximum(self._diagonals[1], _LEAST_MENDELIAN)
 
     @cached_property
     def log_determinant(self) -> float:

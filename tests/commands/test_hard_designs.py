@@ -243,3 +243,25 @@ def test_late_unknown_parents_follow_the_genetic_trend():
         trends.append((ebv[2025] - ebv[2021], any("unknown parents" in note for note in result.notes)))
     assert [grouped for _, grouped in trends] == [True, False, False]
     assert abs(trends[0][0] - 2) < 0.2 * 2 and abs(trends[0][0] - 2) < abs(trends[1][0] - 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*both as sire and as dam")
+def test_lines_that_were_selfed_until_nothing_segregates():
+    lines, generations = 10, 70
+    line, generation = np.divmod(np.arange(lines * generations), generations)
+    y = np.random.default_rng(1).normal(size=lines)[line] + np.random.default_rng(2).normal(size=len(line))
+    parent = np.where(generation > 0, np.arange(len(line)), 0)
+    table = pd.DataFrame({"id": np.arange(len(line)) + 1, "sire": parent, "dam": parent, "y": y})
+    result = simlib.fit(table, pedigree=table, id="id", trait="y")
+    genetic, residual = result.variances["estimate"][:2]
+    # Two of a line are related by 1 + F of the earlier one.
+    g = genetic * (line[:, None] == line) * (2 - 0.5 ** np.minimum.outer(generation, generation))
+    inverse = np.linalg.inv(g + residual * np.eye(len(y)))
+    expected = g @ inverse @ (y - inverse.sum(axis=0) @ y / inverse.sum())
+    np.testing.assert_allclose(result.breeding_values["ebv"], expected, atol=1e-4)
+
+
+def test_huge_fixed_effects_leave_the_heritability_alone():
+    shifted = RECORDS.assign(weight=RECORDS["weight"] + 1e5 * RECORDS["generation"] ** 2)
+    plain, huge = (simlib.fit(records, **FLOCK, trait="weight").variances for records in (RECORDS, shifted))
+    np.testing.assert_allclose(huge["estimate"], plain["estimate"], rtol=1e-4)
