@@ -1,6 +1,6 @@
 """Every part beside its open peers, as ratios of CPU time on one thread. For Debian.
 
-    python benchmarks/peers.py [--env peers-env] [history] [g] [tm] [gblup] [bayesa]
+    python benchmarks/peers.py [--env peers-env] [history] [g] [tm] [gibbs] [gblup] [bayesa]
 
 Missing peers are installed: MCMCglmm, BGLR and SLiM by micromamba from conda-forge, and PLINK 2 by apt.
 """
@@ -138,6 +138,7 @@ PARTS = {
     "history": history,
     "g": g,
     "tm": script("mcmcglmm.py"),
+    "gibbs": script("gibbs.py"),
     "gblup": gblup,
     "bayesa": script("bayesa.py"),
 }

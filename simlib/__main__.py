@@ -1,7 +1,5 @@
 """`python -m simlib` is the `threshbreed` command."""
 
-import sys
+from simlib.cli import run
 
-from simlib.cli import main
-
-sys.exit(main())
+run()

@@ -1,5 +1,6 @@
 """The `threshbreed` command. Each verb is imported only when it is used."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -31,6 +32,14 @@ def _app() -> App:
     for order, (module, verb, summary) in enumerate(_VERBS):
         app.command(f"simlib.commands.{module}.cli:{verb}", name=verb, help=summary, sort_key=order)
     return app
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    gc.set_threshold(50_000)  # the libraries' imports make many objects, and hardly any garbage
+    status = main()
+    gc.freeze()  # spares Python's last collection
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

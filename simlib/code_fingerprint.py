@@ -116,7 +116,7 @@ class Sources:
 
 
 OWN = Sources(PACKAGE.parent, PACKAGE.name)
-fingerprint, reach = OWN.fingerprint, OWN.reach
+fingerprint = OWN.fingerprint
 
 
 def _stems(folder: Path) -> set[str]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.inference.solvers.direct import ExactPosterior
+from simlib.inference.solvers.direct import ExactPosterior, SparseTailPosterior
+from simlib.inference.solvers.iterative import IterativePosterior
 from simlib.inference.solvers.route import Posterior
 from simlib.models.design import Design
 from simlib.models.fitted import FocalDraws
@@ -40,7 +41,8 @@ def focal_draws(
 ) -> list[FocalDraws]:
     """At the fitted variances, for each principal merit."""
     rows, shape = readout.of_focal(*focal), (len(readout.principal), len(focal.animals) + 1, -1)
-    count = _EXACT_DRAWS if isinstance(posterior, ExactPosterior) else _SOLVED_DRAWS
+    is_solved = isinstance(posterior, IterativePosterior | SparseTailPosterior)
+    count = _SOLVED_DRAWS if is_solved else _EXACT_DRAWS
     means = (rows @ posterior.mean).reshape(shape)
     errors = np.hstack([times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES)]).reshape(
         shape
@@ -49,8 +51,7 @@ def focal_draws(
     for k, (mean, error) in enumerate(zip(means, errors, strict=True)):
         if isinstance(posterior, ExactPosterior):  # mean PEV less mean PEC
             own = rows[k * shape[1] : (k + 1) * shape[1] - 1]
-            common = posterior.factor.whiten(own.mean(axis=0)[:, None])
-            unknown = posterior.variances(own, readout.shared).mean() - (common**2).sum()
+            unknown = posterior.variances(own, readout.shared).mean() - posterior.variance(own.mean(axis=0))
         else:
             unknown = error[:-1].var(axis=0).mean()
         values = mean + error

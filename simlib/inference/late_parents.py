@@ -76,5 +76,5 @@ def _shows_merit(dataset: Dataset, model: Model, trait: str) -> bool:
     posterior = propagate(Solver(Likelihood(design), None), parameters, parameters.start, 1.0).posterior
     groups = readout.matrix[readout.effect_rows][np.flatnonzero(readout.effects["effect"] == GROUPS)]
     merit = design.pedigree.group_shares[design.animals].mean(axis=0) @ groups
-    error = np.linalg.norm(posterior.anchor.factor.whiten(merit[:, None]))
+    error = np.sqrt(posterior.anchor.variance(merit))
     return bool(abs(merit @ posterior.mean) > _EVIDENCE * error)

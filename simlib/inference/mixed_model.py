@@ -16,8 +16,8 @@ from simlib.inference.focal import Focal, Uncertainty, focal_draws, with_uncerta
 from simlib.inference.marker_effects import back_solved
 from simlib.inference.pair_term import PairTerm
 from simlib.inference.size import Size
-from simlib.inference.solvers.direct import ExactPosterior
-from simlib.inference.solvers.route import Solver
+from simlib.inference.solvers.direct import TAIL_DRAWS, ExactPosterior
+from simlib.inference.solvers.route import MOST_DENSE, Solver
 from simlib.inference.summary import SD_DRAWS, log_likelihood, sampled_variances
 from simlib.inference.variances.intervals import Profile
 from simlib.inference.variances.search import ROUGH, Estimate, Precision, estimate, measure
@@ -131,6 +131,11 @@ class MixedModel:
             solvers.append(Solver(self.likelihood, genomic, pedigree_equations=solvers[0].equations))
         if dense and not solvers[-1].holds_genotypes:
             solvers.append(Solver(self.likelihood, genomic, dense=True))
+        elif dense and solvers[-1].has_sparse_tail:
+            equations = solvers[-1].equations.with_dense_tail(
+                np.inf if self.model.method == "mcmc" else MOST_DENSE
+            )
+            solvers += [Solver(self.likelihood, None, pedigree_equations=equations)] * bool(equations.dense)
         return solvers
 
     def _surface(self, solver: Solver) -> Surface:
@@ -220,6 +225,12 @@ class MixedModel:
                 )
             elif wanted.sd or self.model.categorical:  # probabilities need them, though only roughly
                 variance = posterior.anchor.variances(readout.matrix, readout.shared)
+                if wanted.sd and solver.has_sparse_tail:
+                    notes.append(
+                        "SDs and reliabilities are approximate, since too many sires and levels are "
+                        "crossed for a "
+                        f"dense factor. What those add comes from {TAIL_DRAWS} posterior draws."
+                    )
             threshold_sd = np.zeros(found.values.edges.shape)
             if uncertainty and len(thresholds):
                 # The first threshold is the origin, so the fixed effects share the others' uncertainty.
@@ -302,6 +313,9 @@ class MixedModel:
     ) -> dict[str, float | str]:
         """At its top if this model's variances were estimated, and otherwise at the values that were held."""
 
+        if found.posterior.equations.elimination.has_sparse_tail:
+            return {}
+
         def at(point: Approximation, likelihood: Likelihood) -> float:
             pairs = PairTerm(likelihood).value(point) if self.model.categorical else 0
             return log_likelihood(point) + pairs + float(self.priors.flat_effects.value(point.free))
@@ -309,7 +323,7 @@ class MixedModel:
         value, statistics = at(found, self.likelihood), {}
         if profile and source.is_joint:
             value += profile.rise
-        elif profile:
+        elif profile and not profile.estimate.objective.surface.solver.has_sparse_tail:
             own = profile.estimate.point.found
             statistics["pedigree_log_likelihood"] = (
                 at(replace(own, posterior=own.posterior.exact()), self._plain.likelihood) + profile.rise

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from simlib.models.design import MEAN, Design
@@ -155,6 +154,8 @@ def _link(design: Design, parameters: Parameters, readout: Readout, solution: So
         variance += (block.moments * solution.values.covariances[block.name])[np.ix_(others, others)].sum()
     slope = scale / np.sqrt(variance)
     recorded = slope * readout.by_merit(solution.mean)[column, animals]
+
+    from scipy.optimize import brentq  # slow to import, and a linear model does without
 
     found, counts = np.unique(design.y[rows, trait], return_counts=True)
     centred, limits = recorded - recorded.mean(), (-_THRESHOLD_RANGE, _THRESHOLD_RANGE)

@@ -142,6 +142,7 @@ def main(step: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # the libraries' imports make many objects, and hardly any garbage
     status = main(*sys.argv[1:])
     gc.freeze()  # spares Python's last collection, which is a tenth of a short job's time
     sys.exit(status)

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import simlib
+from benchmarks.dairy_pedigree import herds
 from simlib.inference import size
 from simlib.inference.solvers import route
 from simlib.models import engine
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Genomic, Model, Trait
+from simlib.options.declared import Options
 from tests import twins
 
 DATA = twins.flock(1, size=300, sires=10, snps=400)
@@ -90,3 +93,31 @@ def test_parents_of_genotyped_animals_are_pooled_apart_from_their_sibs():
     strata = genomic.strata[generation]
     assert np.median(strata[parents]) >= np.median(strata[~parents]) + 2
     assert genomic.strata[genomic.genotyped].min() > genomic.strata[genomic.others].max()
+
+
+HERDS = herds(3000, 2)
+
+
+@pytest.mark.parametrize(
+    "traits", [["y1"], ["sick:binary"], ["y1", "y2"]], ids=["linear", "binary", "two traits"]
+)
+def test_a_sparse_tail_against_a_dense_one(traits, monkeypatch):
+    options = {"id": "id", "fixed": "hys", "trait": traits}
+    data, model = simlib.check(HERDS, pedigree=HERDS, **options).dataset, Options.of(options).model()
+    judged = {"focal": data.pedigree.ids[-300:], "base": data.pedigree.ids[:300]}
+    expected = fit_dataset(data, model, **judged)
+    monkeypatch.setattr(route, "SPARSE_TAIL", 0)
+    fit = fit_dataset(data, model, exact_sd=False, **judged)
+    ebv, variances = distances(fit, expected)
+    assert fit.statistics["route"] == "sparse tail" and ebv < 0.03 and variances < 0.2
+    errors = fit.breeding_values["sd"] / expected.breeding_values["sd"] - 1
+    assert np.sqrt((errors**2).mean()) < 0.02 and "are approximate" in fit.notes[-1]
+    assert fit.focal[0].variance == pytest.approx(expected.focal[0].variance, rel=0.05)
+    assert fit.focal[0].values.std(axis=0).mean() == pytest.approx(
+        expected.focal[0].values.std(axis=0).mean(), rel=0.08
+    )
+
+    held = replace(expected.model, variances=expected.covariances)
+    finished = fit_dataset(data, held)
+    assert finished.statistics["route"] == "exact factor"
+    assert_allclose(finished.breeding_values["sd"], expected.breeding_values["sd"], rtol=1e-3)

@@ -3,9 +3,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
+from simlib.models.coding import incidence
 from simlib.numerics import product
 from simlib.numerics.factor import Factor, SelectedInverse
-from simlib.numerics.ordering import eliminate
+from simlib.numerics.ordering import Ordering, eliminate
+from simlib.numerics.sparse_tail import ROUGH, SparseTailFactor
 
 
 @pytest.mark.parametrize(("density", "block"), [(0.002, 1), (0.02, 1), (0.015, 2), (0.5, 1)])
@@ -55,3 +57,24 @@ def test_a_large_tail_keeps_five_digits(monkeypatch):
     assert_allclose(
         SelectedInverse(Factor(matrix)).diagonal, np.diag(np.linalg.inv(matrix.toarray())), rtol=1e-5
     )
+
+
+def test_a_sparse_tail_solves_exactly_and_inverts_within_its_noise():
+    rng = np.random.default_rng(1)
+    crossed = [incidence(rng.integers(0, 300, 3000), 300) for _ in range(2)]
+    w = sp.hstack([incidence(np.arange(3000) // 2, 1500), *crossed], format="csr")
+    # The two crossed factors are all but confounded with each other, which makes a weak direction.
+    prior = sp.diags_array(np.repeat([2, 1e-3, 1e-3], [1500, 300, 300]))
+    matrix = sp.csr_array(w.T @ w + prior)
+    elimination, inverse = Ordering(matrix).advance(12).elimination(True), np.linalg.inv(matrix.toarray())
+    assert elimination.has_sparse_tail and elimination.eliminated == 1500
+    factor, b = SparseTailFactor(matrix, elimination, seed=1), w.T @ rng.normal(size=(3000, 20))
+    assert_allclose(factor.solve(b), inverse @ b, atol=1e-4)
+    assert_allclose(w @ factor.solve(b, ROUGH), w @ inverse @ b, atol=0.01)
+
+    root = sp.vstack([w, prior.sqrt()], format="csr")
+    noises = (root.T @ rng.normal(size=(root.shape[0], 16)) for _ in range(4))
+    errors = factor.sampled_inverse(noises, 64).diagonal / np.diag(inverse) - 1
+    assert np.sqrt((errors**2).mean()) < 0.1 * np.sqrt(2 / 64)  # a tenth of the error of plain draws
+    expected = np.einsum("ij,ij->i", w @ inverse, w.toarray())
+    assert SelectedInverse(factor).between(w, w).sum() == pytest.approx(expected.sum(), rel=0.003)

@@ -138,7 +138,9 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
             ("simlib.runner.parsing", "parse"),
             ("simlib.schemes.own_code", "importable"),
         ]
-        outside = {name for name in called - code_fingerprint.reach(*roots) if not name[1].startswith("<")}
+        outside = {
+            name for name in called - code_fingerprint.OWN.reach(*roots) if not name[1].startswith("<")
+        }
         assert len(called) > 10
         assert {
             name for name in outside if name[0] not in ("simlib.runner.stages", "simlib.runner.plan")

@@ -1,7 +1,8 @@
 """The mixed-model equations (equation 2 of docs/derivations.md), and their solution by a Cholesky factor."""
 
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,10 +13,14 @@ from simlib.models.likelihood import Likelihood, Observations
 from simlib.models.terms import Term
 from simlib.numerics import blocks, memory
 from simlib.numerics.factor import LARGE_TAIL, DenseBlock, Factor, SelectedInverse
-from simlib.numerics.ordering import Elimination, eliminate
+from simlib.numerics.ordering import Elimination, Ordering, eliminate
 from simlib.numerics.product import times
 from simlib.numerics.simd import LANES
+from simlib.numerics.sparse_tail import ROUGH, SparseTailFactor
 
+_SPARSE_DEGREE = 32  # a sparse tail begins where eliminating an equation would link more than these
+TAIL_DRAWS = 64
+_MEAN_SOLVE, _PROBE_SOLVE = 1e-4, 1e-2  # relative residuals in a sparse tail, for each SD of tolerance
 _CHECKED_TAIL = 2000  # a smaller dense tail takes too little memory to ask for
 
 
@@ -42,9 +47,12 @@ class Equations:
     """What stays the same from one solution to the next.
 
     With `genomic`, the genotyped animals form a dense block; without it, the pedigree alone relates them.
+    A tail of over `most_dense` equations stays sparse.
     """
 
-    def __init__(self, likelihood: Likelihood, genomic: SingleStep | None = None) -> None:
+    def __init__(
+        self, likelihood: Likelihood, genomic: SingleStep | None = None, most_dense: float = np.inf
+    ) -> None:
         self.design, self.genomic = likelihood.design, genomic
         self.w, self.wt = likelihood.w, likelihood.w.T.tocsr()
         design, fixed = self.design, sp.csr_array((self.design.fixed_size,) * 2)
@@ -58,24 +66,55 @@ class Equations:
             elements.append(first + rows % term.width * term.width + pattern.indices % term.width)
             first += term.width**2
         self._prior, self._prior_element = _stacked([fixed, *patterns]), np.concatenate(elements)
-        self.elimination = self._eliminate()
-        self.dense = self.elimination.dense
+        self.elimination, self._tail = self._eliminate(most_dense)
 
-    def factor(
-        self, observations: Observations, covariances: dict[str, np.ndarray]
-    ) -> tuple[Factor, sp.csr_array]:
-        """The factor of W' T W plus the prior precision, and W' T W."""
-        precisions = {term.name: np.linalg.inv(covariances[term.name]) for term in self.design.terms}
-        prior = self._prior.copy()
-        prior.data *= np.concatenate([matrix.ravel() for matrix in precisions.values()])[self._prior_element]
+    @property
+    def dense(self) -> int:
+        """Equations in a dense tail."""
+        return self.elimination.dense
+
+    def with_dense_tail(self, most_dense: float) -> "Equations":
+        """These equations with a dense tail, unless that would be larger than this."""
+        if not self.elimination.has_sparse_tail or self._tail > most_dense:
+            return self
+        equations = copy(self)
+        equations.elimination, equations._tail = self._eliminate(most_dense)
+        return equations
+
+    def prior_precision(self, covariances: dict[str, np.ndarray]) -> sp.csr_array:
+        """Without the genotypes' block."""
+        scales = np.concatenate([np.linalg.inv(covariances[term.name]).ravel() for term in self.design.terms])
+        prior = self._prior
+        return sp.csr_array(
+            (prior.data * scales[self._prior_element], prior.indices, prior.indptr), prior.shape
+        )
+
+    def factor(self, matrix: sp.csr_array, covariances: dict[str, np.ndarray]) -> Factor:
+        """Of the matrix together with the genotypes' block."""
         if self.dense > _CHECKED_TAIL:
             memory.require(16 * self.dense**2, f"a dense factor of {self.dense:,} equations")
         block, genetic = None, self.design.genetic
         if self.genomic:
             first = genetic.equations_of(0)[self.genomic.genotyped]
-            block = DenseBlock(first, self.genomic.inverse_change, precisions[genetic.name])
-        cross = self.wt @ (observations.precision @ self.w)
-        return Factor(cross + prior, self.elimination, block), cross
+            block = DenseBlock(first, self.genomic.inverse_change, np.linalg.inv(covariances[genetic.name]))
+        return Factor(matrix, self.elimination, block)
+
+    def prior_draws(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        covariances: dict[str, np.ndarray],
+        genomic: SingleStep | None,
+    ) -> np.ndarray:
+        """Random effects, equations by draws."""
+        design, related = self.design, genomic or self.design.pedigree
+        effects = np.zeros((design.size, count))
+        for term in design.terms:
+            own = effects[term.equations].reshape(len(term.levels), -1)
+            own[:] = (
+                related.draw(rng, own.shape[1]) if term.kind == "genetic" else rng.standard_normal(own.shape)
+            )
+        return design.scale_terms({name: np.linalg.cholesky(m) for name, m in covariances.items()}, effects)
 
     @cached_property
     def by_trait(self) -> list[sp.csr_array]:
@@ -97,8 +136,8 @@ class Equations:
             else sp.eye_array(len(term.levels), format="csr")
         )
 
-    def _eliminate(self) -> Elimination:
-        """A level's columns stay together, as one node of the graph."""
+    def _eliminate(self, most_dense: float) -> tuple[Elimination, int]:
+        """Also gives about how large a dense tail is. A level's columns stay together, as one node."""
         design, fixed = self.design, self.design.fixed_size
         widths = np.concatenate(
             [np.ones(fixed, int), *(np.full(len(t.levels), t.width) for t in design.terms)]
@@ -111,14 +150,18 @@ class Equations:
         graph, last = links.T @ links + related.astype(bool), np.zeros(len(widths), bool)
         if self.genomic:
             last[node[design.genetic.equations_of(0)[self.genomic.genotyped]]] = True
-        best = eliminate(graph, last, widths)
+        ordering = Ordering(graph, last, widths).advance(_SPARSE_DEGREE)
+        if ordering.hubs > most_dense:
+            return ordering.elimination(sparse_tail=True), ordering.hubs
+        early = copy(ordering)
+        best = ordering.advance().elimination()
         others = [term for term in design.terms if term.kind != "genetic"]
         if best.dense - widths[last].sum() > LARGE_TAIL and others:
             # Where two large factors are crossed, taking one of them whole can beat minimum degree.
             largest = max(others, key=lambda term: len(term.levels))
             other = eliminate(graph, last, widths, node[largest.equations_of(0)])
             best = min(best, other, key=lambda elimination: elimination.dense)
-        return best
+        return best if best.dense <= most_dense else early.elimination(sparse_tail=True), best.dense
 
 
 class ExactPosterior:
@@ -130,7 +173,11 @@ class ExactPosterior:
         self, equations: Equations, observations: Observations, covariances: dict[str, np.ndarray]
     ) -> None:
         self.equations, self.observations, self.covariances = equations, observations, covariances
-        self.factor, self._cross = equations.factor(observations, covariances)
+        self._cross = equations.wt @ (observations.precision @ equations.w)
+        self.factor = self._factor(self._cross + equations.prior_precision(covariances))
+
+    def _factor(self, matrix: sp.csr_array) -> Any:
+        return self.equations.factor(matrix, self.covariances)
 
     @property
     def anchor(self) -> "ExactPosterior":
@@ -147,7 +194,7 @@ class ExactPosterior:
 
     def respond(self, records: np.ndarray) -> Response:
         """What the equations make of other columns of records."""
-        theta = self.solve(times(self.observations.precision, records))
+        theta = self._solve_roughly(times(self.observations.precision, records))
         return Response(times(self.observations.precision, records - times(self.equations.w, theta)), theta)
 
     @cached_property
@@ -179,10 +226,14 @@ class ExactPosterior:
         """Draws about the mean, equations by draws. They are exact, whatever the tolerance."""
         return self.factor.colour(rng.standard_normal((len(self.factor.order), count)))
 
+    def variance(self, weights: np.ndarray) -> float:
+        """Of one linear function of any effects."""
+        return float(weights @ self.factor.solve(weights[:, None])[:, 0])
+
     def variances(self, rows: sp.csr_array, shared: np.ndarray) -> np.ndarray:
         """Of linear functions of the effects. Each draws on one level, and on any `shared` equations."""
         own = sp.csr_array(rows @ sp.diags_array(1.0 * ~shared))
-        variances, rest = self._inverse.between(own, own), (rows - own).tocsc()
+        variances, rest = self._inverse_by_element.between(own, own), (rows - own).tocsc()
         used = np.flatnonzero(np.diff(rest.indptr))
         for columns in np.split(used, range(LANES, len(used), LANES)) if len(used) else ():
             covariance = self.factor.solve(incidence(columns, len(shared)).T.toarray())
@@ -196,15 +247,92 @@ class ExactPosterior:
         covariance = np.empty(self.observations.roots.shape)
         for a, b in zip(*np.triu_indices(design.traits), strict=True):
             covariance[:, a, b] = covariance[:, b, a] = between(by_trait[a], by_trait[b])
-        traces = {
-            term.name: self._inverse.block_trace(self._cross, term.equations, term.width)
-            for term in design.terms
-        }
+        traces = {term.name: self._trace(term) for term in design.terms}
         return Marginals(covariance, blocks.product(self.observations.blocks, covariance), traces)
+
+    def _solve_roughly(self, weighted: np.ndarray) -> np.ndarray:
+        return self.solve(weighted)
+
+    def _trace(self, term: Term) -> np.ndarray:
+        return self._inverse.block_trace(self._cross, term.equations, term.width)
 
     @cached_property
     def _inverse(self) -> SelectedInverse:
         return SelectedInverse(self.factor)
+
+    @property
+    def _inverse_by_element(self) -> SelectedInverse:
+        return self._inverse
+
+
+class SparseTailPosterior(ExactPosterior):
+    """The same where the tail stays sparse. The mean is exact, and the second moments nearly so."""
+
+    def __init__(
+        self,
+        equations: Equations,
+        observations: Observations,
+        covariances: dict[str, np.ndarray],
+        near: ExactPosterior | None,
+        tolerance: float,
+    ) -> None:
+        self._near, self._tolerance = near, tolerance
+        super().__init__(equations, observations, covariances)
+
+    def _factor(self, matrix: sp.csr_array) -> SparseTailFactor:
+        near, self._near = self._near, None  # or each posterior would keep all the earlier ones alive
+        self._start = near.mean[:, None] if near else None
+        seed, tolerance = self.equations.design.model.seed, _PROBE_SOLVE * self._tolerance
+        return SparseTailFactor(
+            matrix, self.equations.elimination, seed, tolerance, near.factor if near else None
+        )
+
+    @property
+    def log_determinant(self) -> float:
+        """Probes would miss it by more than models differ."""
+        return np.nan
+
+    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.0) -> np.ndarray:
+        return self.factor.solve(self._noise(rng, count), ROUGH)
+
+    @cached_property
+    def _inverse_by_element(self) -> SelectedInverse:  # type: ignore[override]
+        rng = np.random.default_rng([self.equations.design.model.seed, 4])
+        noises = (self._noise(rng, LANES) for _ in range(TAIL_DRAWS // LANES))
+        return self.factor.sampled_inverse(noises, TAIL_DRAWS)
+
+    def _trace(self, term: Term) -> np.ndarray:
+        return super()._trace(term) + self.factor.trace_correction(term.equations, term.width)
+
+    def _solve_roughly(self, weighted: np.ndarray) -> np.ndarray:
+        return self.factor.solve(times(self.equations.wt, weighted), ROUGH)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        weighted = (self.equations.wt @ (self.observations.root @ self.observations.whitened))[:, None]
+        return self.factor.solve(weighted, _MEAN_SOLVE * self._tolerance, self._start)[:, 0]
+
+    def _noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Right-hand sides whose covariance is the equations' matrix."""
+        equations = self.equations
+        of_records = times(self.observations.root, rng.standard_normal((equations.w.shape[0], count)))
+        effects = equations.prior_draws(rng, count, self.covariances, None)
+        return times(
+            equations.wt, of_records, add_to=times(equations.prior_precision(self.covariances), effects)
+        )
+
+
+def posterior_of(
+    equations: Equations,
+    observations: Observations,
+    covariances: dict[str, np.ndarray],
+    near: ExactPosterior | None = None,
+    tolerance: float = 0.01,
+) -> ExactPosterior:
+    """By a factor of these very equations. A sparse tail starts from `near`, and has a `tolerance` in SD."""
+    if equations.elimination.has_sparse_tail:
+        return SparseTailPosterior(equations, observations, covariances, near, tolerance)
+    return ExactPosterior(equations, observations, covariances)
 
 
 def _stacked(matrices: list[sp.csr_array]) -> sp.csr_array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from simlib.errors import ConvergenceError
 from simlib.genetics.single_step import SingleStep
-from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response
+from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response, posterior_of
 from simlib.models.likelihood import Observations
 from simlib.numerics import blocks
 from simlib.numerics.product import add_product, column_dots, inner, times
@@ -113,7 +113,7 @@ class IterativePosterior:
 
     def exact(self) -> ExactPosterior:
         """A factor at these very sites and covariances. It has the genotypes only if the anchor has."""
-        return ExactPosterior(self.equations, self.observations, self.covariances)
+        return posterior_of(self.equations, self.observations, self.covariances, self.anchor)
 
     def respond(self, records: np.ndarray) -> Response:
         """What the equations make of other columns of records."""
@@ -150,17 +150,7 @@ class IterativePosterior:
 
     def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.02) -> np.ndarray:
         """Draws about the mean: simulated effects less their estimates from simulated records."""
-        design, w = self.equations.design, self.equations.w
-        effects = np.zeros((design.size, count))
-        for term in design.terms:
-            own = effects[term.equations].reshape(len(term.levels), -1)
-            related = self.genomic or design.pedigree
-            own[:] = (
-                related.draw(rng, own.shape[1]) if term.kind == "genetic" else rng.standard_normal(own.shape)
-            )
-        effects = design.scale_terms(
-            {name: np.linalg.cholesky(m) for name, m in self.covariances.items()}, effects
-        )
+        w, effects = self.equations.w, self.equations.prior_draws(rng, count, self.covariances, self.genomic)
         noise = times(self.observations.noise_root, rng.standard_normal((w.shape[0], count)))
         return effects - self._solve(times(w, effects, noise), tolerance).refined
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from simlib import threads
 from simlib.genetics.single_step import SingleStep
-from simlib.inference.solvers.direct import Equations, ExactPosterior
+from simlib.inference.solvers.direct import Equations, ExactPosterior, posterior_of
 from simlib.inference.solvers.iterative import PROBES, IterativePosterior, Probes
 from simlib.models.likelihood import Likelihood, Observations
 from simlib.numerics.factor import LARGE_TAIL
@@ -15,6 +15,8 @@ Posterior = ExactPosterior | IterativePosterior
 
 DENSE_FROM_THE_START = 3000  # genotyped equations that go straight into the factor
 CHEAP_TAIL = 1500  # dense equations up to which every round of EP gets a new factor
+SPARSE_TAIL = 4000  # equations; a larger tail stays sparse while the variances are sought
+MOST_DENSE = 12_000  # and a larger one than this stays so for the SDs too
 _MAX_DRIFT = 1.2  # change in log variances or log site precisions at which an old factor is given up
 # A solve's tolerance as a share of the fit's. While EP's sites still move, a rough solve will do.
 _LINEAR_SOLVE, _EP_SOLVE, _EP_REDUCTION = 1 / 200, 1 / 20, 0.25
@@ -45,20 +47,28 @@ class Solver:
         few = genomic is None or len(genomic.genotyped) * design.genetic.width <= DENSE_FROM_THE_START
         self.holds_genotypes, self._is_linear = few or dense, not design.model.categorical
         in_factor = genomic if self.holds_genotypes else None
-        self.equations = (None if in_factor else pedigree_equations) or Equations(likelihood, in_factor)
+        given = None if in_factor else pedigree_equations
+        self.equations = given or Equations(likelihood, in_factor, np.inf if in_factor else SPARSE_TAIL)
+        if (
+            not self.holds_genotypes
+        ):  # a sparse tail makes each step of conjugate gradients a solve of its own
+            self.equations = self.equations.with_dense_tail(MOST_DENSE)
+        self.has_sparse_tail = self.equations.elimination.has_sparse_tail
         # A linear model needs one factor for each step of the search, and EP several.
         self.reuses_factor = self.equations.dense > (LARGE_TAIL if self._is_linear else CHEAP_TAIL)
 
     @property
     def is_exact(self) -> bool:
         """Whether every round has a factor of the whole model, and so no probes."""
-        return self.holds_genotypes and not self.reuses_factor
+        return self.holds_genotypes and not self.reuses_factor and not self.has_sparse_tail
 
     @property
     def route(self) -> str:
         """For the report."""
         if not self.holds_genotypes:
             return "conjugate gradients"
+        if self.has_sparse_tail:
+            return "sparse tail"
         return "reused factor" if self.reuses_factor else "exact factor"
 
     @property
@@ -85,7 +95,9 @@ class Solver:
         near = near if near and near.equations is self.equations else None
         anchor = near.anchor if near and self.reuses_factor and not new_factor else None
         if anchor is None or _has_drifted(anchor, observations, covariances):
-            anchor = ExactPosterior(self.equations, observations, covariances)
+            anchor = posterior_of(
+                self.equations, observations, covariances, near.anchor if near else None, tolerance
+            )
             if self.holds_genotypes:
                 return anchor
         earlier = near if isinstance(near, IterativePosterior) and near.genomic is self.genomic else None

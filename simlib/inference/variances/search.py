@@ -47,7 +47,11 @@ class Precision(NamedTuple):
         if solver.is_exact:
             return cls(2e-3, 0.2, 0.3) if solver.likelihood.design.model.categorical else cls(1e-4, 0.2, 0.3)
         # A factor of the whole model takes the probes' noise away near it, but may be very dear.
-        return cls(0.01, 0.7, 1.5) if solver.holds_genotypes else cls(0.03, 1.0, _FAR)
+        return (
+            cls(0.01, 0.7, 1.5)
+            if solver.holds_genotypes and not solver.has_sparse_tail
+            else cls(0.03, 1.0, _FAR)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,14 @@ def restore(cell: str) -> str:
 
 
 def protect_column(column: pd.Series) -> pd.Series:
-    """`protect` for each cell."""
+    """`protect` for each cell. Floats become Python's own, which are written in half the time of NumPy's."""
+    if column.dtype == np.float64:
+        return column.astype(object)
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
-    return pd.Series(np.array([protect(cell) for cell in column.tolist()], object), column.index, object)
+    cells = column.to_numpy(object, copy=True)
+    for k in [
+        k for k, cell in enumerate(cells.tolist()) if isinstance(cell, str) and cell[:1] in "'=+-@\t\r"
+    ]:
+        cells[k] = protect(cells[k])
+    return pd.Series(cells, column.index, object)

@@ -1,0 +1,122 @@
+"""The papers' algorithm, a single-site Gibbs sampler, beside EP and our MCMC on the 49,510-bird TM.
+
+It is plain numba, starts at EP's variance, and is timed after its burn-in. All run on one thread, and are
+judged as in benchmarks/mcmcglmm.py.
+"""
+
+import argparse
+import math
+import time
+from dataclasses import replace
+
+from mcmcglmm import BIRDS, ours, rates  # isort: skip  (it limits the threads before NumPy starts them)
+
+import broilers
+import numba
+import numpy as np
+import pandas as pd
+
+from simlib.inference.mixed_model import MixedModel, Wanted
+
+EFFECTIVE_SIZE = 400  # gives a mean to 0.05 posterior SD, which is EP's limit
+
+
+@numba.njit
+def above(limit):
+    """A standard normal above the limit; in the tail, by Robert's (1995) exponential proposal."""
+    rate = (limit + math.sqrt(limit * limit + 4)) / 2
+    while True:
+        z = np.random.standard_normal() if limit < 0 else limit + np.random.exponential(1 / rate)
+        if (z > limit) if limit < 0 else (np.random.random() < math.exp(-((z - rate) ** 2) / 2)):
+            return z
+
+
+@numba.njit(fastmath=True)
+def sample(signs, levels, animals, inverse, state, watched, rounds):
+    """One record to an animal. `state` is the fixed effects, the breeding values and the variance."""
+    (starts, columns, values), (fixed, u, variance) = inverse, state
+    record, sizes = np.full(len(u), -1), np.bincount(levels)
+    record[animals] = np.arange(len(animals))
+    liability, draws, total = np.empty(len(signs)), np.empty((1 + len(watched), rounds)), np.zeros(len(u))
+    for t in range(rounds):
+        sums = np.zeros(len(fixed))
+        for r in range(len(signs)):
+            mean = fixed[levels[r]] + u[animals[r]]
+            liability[r] = mean + signs[r] * above(-signs[r] * mean)
+            sums[levels[r]] += liability[r] - u[animals[r]]
+        for k in range(len(fixed)):
+            fixed[k] = sums[k] / sizes[k] + np.random.standard_normal() / math.sqrt(sizes[k])
+        squares = 0.0
+        for i in range(len(u)):
+            earlier = later = diagonal = 0.0
+            for q in range(starts[i], starts[i + 1]):
+                if columns[q] < i:
+                    earlier += values[q] * u[columns[q]]
+                elif columns[q] > i:
+                    later += values[q] * u[columns[q]]
+                else:
+                    diagonal = values[q]
+            precision, side = diagonal / variance[0], -(earlier + later) / variance[0]
+            if record[i] >= 0:
+                precision, side = precision + 1, side + liability[record[i]] - fixed[levels[record[i]]]
+            u[i] = side / precision + np.random.standard_normal() / math.sqrt(precision)
+            squares += u[i] * (diagonal * u[i] + 2 * earlier)
+            total[i] += u[i]
+        variance[0] = squares / np.random.chisquare(len(u) - 2)  # a flat prior
+        draws[0, t], draws[1:, t] = variance[0], u[watched]
+    return draws, total / rounds
+
+
+@numba.njit
+def seed(number):
+    np.random.seed(number)
+
+
+def gibbs(mixed, rounds):
+    """Its rates, and its posterior means."""
+    design, inverse, start = (
+        mixed.design,
+        mixed.design.pedigree.inverse,
+        mixed.pedigree_profile.estimate.point,
+    )
+    levels, mean = pd.factorize(design.records["generation"], sort=True)[0], start.found.posterior.mean
+    data = (2 * design.y[:, 0] - 1, levels, design.animals, (inverse.indptr, inverse.indices, inverse.data))
+    # A draw from EP's posterior is a start that needs little burn-in.
+    theta = mean + start.found.posterior.errors(np.random.default_rng(1), 1)[:, 0]
+    state = (theta[: design.fixed_size].copy(), theta[design.genetic.equations].copy(), start.free.copy())
+    watched = np.arange(len(design.pedigree))[BIRDS]
+    seed(1)
+    sample(*data, state, watched, rounds // 20)
+    began = time.process_time()
+    draws, means = sample(*data, state, watched, rounds)
+    return rates(draws[:, None], time.process_time() - began), means
+
+
+def main(rounds):
+    data = broilers.simulate(broilers.settings_of()).dataset().without_genotypes()
+    fit = MixedModel(data, broilers.SURVIVAL).fit(None, Wanted())
+    began = time.process_time()
+    MixedModel(data, broilers.SURVIVAL).fit(None, Wanted(sd=False))
+    seconds, mixed = time.process_time() - began, MixedModel(data, replace(broilers.SURVIVAL, method="mcmc"))
+    theirs, means = gibbs(mixed, rounds)
+    table = pd.DataFrame({"our MCMC": ours(mixed, 400), "Gibbs": theirs}).T
+    ratio, needed = table.loc["our MCMC"] / table.loc["Gibbs"], EFFECTIVE_SIZE / table.loc["Gibbs"]
+    # Each bird's lead over the others of its generation is what selection uses.
+    gap = ((means - fit.ebv[:, 0]) / fit.breeding_values["sd"].to_numpy())[-4500:].std()
+    print(
+        table.round(3), f"\nGibbs: {1000 * theirs['seconds'] / rounds:.2f} ms a round; {gap:.3f} SD from EP"
+    )
+    print(f"Our MCMC's ratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.1f} (target 2)")
+    print(
+        f"EP: {seconds:.2f} s. Gibbs needs {needed['EBV']:.1f} s for the EBV (ratio "
+        f"{needed['EBV'] / seconds:.1f}), "
+        f"and an EXTRAPOLATED {needed['variance']:.0f} s for the variance (ratio "
+        f"{needed['variance'] / seconds:.0f})."
+    )
+    assert gap < 0.05 and needed["EBV"] >= 2 * seconds and min(ratio["EBV"], ratio["variance"]) >= 2
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=20_000)
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,132 @@
+"""Pedigree models with fixed herd-year-seasons, as whole commands on one thread. Linux and macOS.
+
+python benchmarks/large_pedigrees.py [reml] [million] [traits] [error] [cap]
+
+reml     REML on small data, and the first run's compilation, beside the release
+million  a million animals beside a tenth of them, linear and binary
+traits   one, two and five traits at 100,000 animals
+error    the sparse tail against the dense one, at 100,000 animals
+cap      fits under address space limits, each of which must finish or be refused
+"""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from dairy_pedigree import herds
+from processes import ONE_THREAD, RELEASE, ROOT, checked_out, environment_of, measure
+
+
+def command(folder, animals, *traits):
+    if not (path := folder / f"{animals}.csv").exists():
+        herds(animals, 5 if animals <= 100_000 else 1).to_csv(path, index=False)
+    model = ["--pedigree", path, "--id", "id", "--fixed", "hys", *(f"--trait={trait}" for trait in traits)]
+    return [sys.executable, "-m", "simlib", "fit", path, *model, "--out", tempfile.mkdtemp(dir=folder)]
+
+
+def cost(folder, animals, *traits, source=ROOT, **more):
+    found = measure(command(folder, animals, *traits), ONE_THREAD | environment_of(source) | more, source)
+    print(
+        f"{source.name}: {animals:,} animals, {' '.join(traits)}: "
+        f"{found.seconds:.1f} s, {found.megabytes / 1000:.2f} GB"
+    )
+    return found
+
+
+def within(what, value, limit):
+    print(f"  {what}: {value:.3g} (target {limit:.3g})", flush=True)
+    return value <= limit
+
+
+def reml(folder):
+    sources, is_met = (ROOT, checked_out(RELEASE, folder)), True
+    ours, theirs = (
+        cost(folder, 4_640, "y1", source=s, NUMBA_CACHE_DIR=str(folder / f"cold{k}")).seconds
+        for k, s in enumerate(sources)
+    )
+    is_met &= within("first run, against the release", ours / theirs, 0.5)
+    for animals, traits, limit in ((4_640, ["y1"], 0.5), (49_510, ["y1"], 0.5), (4_640, ["y1", "y2"], 1 / 3)):
+        ours, theirs = (
+            min(cost(folder, animals, *traits, source=s).seconds for _ in range(2)) for s in sources
+        )
+        is_met &= within("against the release", ours / theirs, limit)
+    return is_met
+
+
+def million(folder):
+    is_met = True
+    for trait in ("y1", "sick:binary"):
+        cost(folder, 100_000, trait)  # compiles
+        tenth, whole = (cost(folder, animals, trait) for animals in (100_000, 1_000_000))
+        is_met &= within("CPU minutes", whole.seconds / 60, 4) & within("GB", whole.megabytes / 1000, 6)
+        is_met &= within("against a tenth", whole.seconds / tenth.seconds, 15)
+    return is_met
+
+
+def traits(folder):
+    one, two, five = (
+        cost(folder, 100_000, *(f"y{k + 1}" for k in range(count))).seconds for count in (1, 2, 5)
+    )
+    return within("two against one", two / one, 4) & within("five against one", five / one, 20)
+
+
+def error(folder):
+    import simlib
+    from simlib.inference.solvers import route
+    from simlib.models.engine import fit_dataset
+    from simlib.options.declared import Options
+
+    table, is_met = herds(100_000, 2), True
+    for names in (["y1"], ["sick:binary"], ["y1", "y2"]):
+        options = {"id": "id", "fixed": "hys", "trait": names}
+        data, model = simlib.check(table, pedigree=table, **options).dataset, Options.of(options).model()
+        route.SPARSE_TAIL = np.inf
+        dense = fit_dataset(data, model)
+        route.SPARSE_TAIL, exact = 0, dense.breeding_values
+        for seed in (1, 2):
+            sparse = fit_dataset(data, replace(model, seed=seed), exact_sd=False)
+            gaps = (sparse.variances["estimate"] - dense.variances["estimate"]) / dense.variances["se"]
+            ebv = (sparse.breeding_values["ebv"] - exact["ebv"]) / exact["sd"]
+            sd = sparse.breeding_values["sd"] / exact["sd"] - 1
+            print(f"{' '.join(names)}, seed {seed}: the worst SD is off by {sd.abs().max():.1%}")
+            is_met &= within("variances, in standard errors", gaps.abs().max(), 0.3)
+            is_met &= within("EBV, in posterior SD", np.sqrt((ebv**2).mean()), 0.05)
+            is_met &= within("SDs", np.sqrt((sd**2).mean()), 0.02)
+    return is_met
+
+
+def cap(folder):
+    is_met = True
+    for animals, names in (
+        (100_000, ["y1"]),
+        (100_000, ["sick:binary"]),
+        (100_000, ["y1", "y2"]),
+        (300_000, ["y1"]),
+    ):
+        for tenths in range(8, 100, 2):  # up to the first limit that is not refused
+            capped = [
+                "bash",
+                "-c",
+                f'ulimit -v {tenths}00000 && exec "$@"',
+                "bash",
+                *command(folder, animals, *names),
+            ]
+            run = subprocess.run(capped, capture_output=True, text=True, env=ONE_THREAD, cwd=ROOT)
+            if "are allowed" not in run.stderr:
+                break
+        print(
+            f"{animals:,} animals, {' '.join(names)}: status {run.returncode} under {tenths / 10} GB "
+            f"{run.stderr[-200:]}"
+        )
+        is_met &= run.returncode == 0
+    return is_met
+
+
+if __name__ == "__main__":
+    parts = {"reml": reml, "million": million, "traits": traits, "error": error, "cap": cap}
+    with tempfile.TemporaryDirectory() as place:
+        missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(place))]
+    assert not missed, missed
