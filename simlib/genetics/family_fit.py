@@ -6,9 +6,10 @@ This finds mislabelled samples where no parent is genotyped, so that no conflict
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
+from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.pedigree import Pedigree
+from simlib.jit import fast_kernel, kernel
 
 _PSEUDO_SNPS = 128  # dropped through the pedigree, they give A22's averages to about a tenth
 _FEWEST_SIBS = 2
@@ -18,6 +19,7 @@ _STRANGERS = 256  # animals from outside a family, whose resemblance to it shows
 _SHORTFALL, _LONE_SHORTFALL, _BEYOND_CHANCE = 4.5, 6.5, 0.01
 _STRANGE = 2.5  # SD; an animal that is more like the family than this is no stranger to it
 _FAMILIES_AT_A_TIME = 1024
+_ALLELE = 63  # a centred call is held in one byte, in steps of this fraction of an allele
 
 
 class FamilyFit(NamedTuple):
@@ -69,14 +71,18 @@ class FamilyFit(NamedTuple):
         return testable, testable & (self.found < limit)
 
 
-def family_fit(z: np.ndarray, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit:
-    """`z` holds the centred calls of a sample of SNP, for the animals in these rows of the pedigree."""
+def family_fit(sample: Genotypes, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit | None:
+    """From a sample of SNP of the animals in these rows of the pedigree. None if they are all alike."""
+    centre = np.zeros(64 * sample.one.shape[1], np.int8)
+    centre[: len(sample.snps)] = np.rint(2 * _ALLELE * sample.frequencies)
+    z = np.empty((len(sample), len(centre)), np.int8)
+    if not (squares := _centre(sample.one.view(np.uint8), sample.two.view(np.uint8), centre, z)):
+        return None
     rng = np.random.default_rng(0)
     pseudo = np.hstack([pedigree.draw(rng, _PSEUDO_SNPS // 4)[rows].astype(np.float32) for _ in range(4)])
     pseudo -= pseudo.mean(axis=0)
-    # One scale for both: the mean diagonal.
-    z = z * np.float32(np.sqrt(np.einsum("ij,ij", pseudo, pseudo) / _PSEUDO_SNPS / np.einsum("ij,ij", z, z)))
     pseudo /= np.sqrt(_PSEUDO_SNPS)
+    scale = float(np.einsum("ij,ij", pseudo, pseudo)) / squares  # gives G the mean diagonal of A22
     strangers = rng.choice(len(z), min(_STRANGERS, len(z)), replace=False)
     out = FamilyFit(*np.full((3, len(z), 2), np.nan))
     for side, parents in enumerate((pedigree.sire[rows], pedigree.dam[rows])):
@@ -86,12 +92,11 @@ def family_fit(z: np.ndarray, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit
         for batch in np.split(families, range(_FAMILIES_AT_A_TIME, len(families), _FAMILIES_AT_A_TIME)):
             own = members[np.isin(family[members], batch)]
             place, sibs = np.searchsorted(batch, family[own]), size[family[own]] - 1
-            summing = sp.csr_array((np.ones(len(own), np.float32), (place, own)), (len(batch), len(z)))
-            sums = summing @ z
-            out.found[own, side] = _with_sibs(z, sums, own, place) / sibs
-            expected = np.bincount(place, _with_sibs(pseudo, summing @ pseudo, own, place) / sibs)
+            sums, products = _with_sibs(z, own, place, len(batch))
+            out.found[own, side] = scale * products / sibs
+            expected = np.bincount(place, _with_sibs(pseudo, own, place, len(batch))[1] / sibs)
             out.expected[own, side] = expected[place] / (sibs + 1)
-            outside = np.where(family[strangers] == batch[:, None], np.nan, sums @ z[strangers].T)
+            outside = np.where(family[strangers] == batch[:, None], np.nan, scale * (sums @ z[strangers].T))
             # The median leaves out the half sibs and cousins among them; 0.6745 is a normal's.
             noise = (
                 np.nanmedian(np.column_stack([np.abs(outside), np.full(len(batch), np.inf)]), axis=1) / 0.6745
@@ -100,9 +105,38 @@ def family_fit(z: np.ndarray, pedigree: Pedigree, rows: np.ndarray) -> FamilyFit
     return out
 
 
-def _with_sibs(z: np.ndarray, sums: np.ndarray, animals: np.ndarray, family: np.ndarray) -> np.ndarray:
-    """Each animal's product with the sum of its sibs."""
-    parts = np.array_split(np.arange(len(animals)), len(animals) // 1024 + 1)
-    return np.concatenate(
-        [np.einsum("ij,ij->i", z[animals[p]], sums[family[p]] - z[animals[p]]) for p in parts]
-    )
+@kernel
+def _centre(one: np.ndarray, two: np.ndarray, centre: np.ndarray, z: np.ndarray) -> np.int64:
+    """Fill z from the bytes of both bit planes, with 0 for a missing call. Gives its sum of squares."""
+    squares, flags = np.int64(0), np.empty((2, one.shape[1]), np.uint64)
+    first, second = flags[0].view(np.int8), flags[1].view(np.int8)
+    spread = np.zeros(256, np.uint64)  # a byte's bits, one to a byte
+    for byte in range(256):
+        for bit in range(8):
+            spread[byte] |= np.uint64((byte >> bit & 1) << 8 * bit)
+    for i in range(len(z)):
+        for k in range(one.shape[1]):
+            flags[0, k], flags[1, k] = spread[one[i, k]], spread[two[i, k]]
+        for k in range(len(centre)):
+            z[i, k] = (_ALLELE * (first[k] + second[k]) - centre[k]) * (first[k] >= second[k])
+        for k in range(len(centre)):
+            squares += np.int64(z[i, k]) ** 2
+    return squares
+
+
+@fast_kernel
+def _with_sibs(
+    z: np.ndarray, animals: np.ndarray, family: np.ndarray, families: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each family's sum, and each animal's product with the sum of its sibs."""
+    sums, products = np.zeros((families, z.shape[1]), np.float32), np.empty(len(animals))
+    for a in range(len(animals)):
+        own, total = z[animals[a]], sums[family[a]]
+        for k in range(len(own)):
+            total[k] += np.float32(own[k])
+    for a in range(len(animals)):
+        own, total, product = z[animals[a]], sums[family[a]], np.float32(0)
+        for k in range(len(own)):
+            product += np.float32(own[k]) * (total[k] - np.float32(own[k]))
+        products[a] = product
+    return sums, products

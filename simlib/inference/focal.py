@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.inference.solvers.direct import ExactPosterior, SparseTailPosterior
+from simlib.inference.solvers.direct import ExactPosterior
 from simlib.inference.solvers.iterative import IterativePosterior
 from simlib.inference.solvers.route import Posterior
+from simlib.inference.solvers.sparse_tail import SparseTailPosterior
 from simlib.models.design import Design
 from simlib.models.fitted import FocalDraws
 from simlib.models.parameters import Parameters, with_one

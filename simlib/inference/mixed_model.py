@@ -16,8 +16,9 @@ from simlib.inference.focal import Focal, Uncertainty, focal_draws, with_uncerta
 from simlib.inference.marker_effects import back_solved
 from simlib.inference.pair_term import PairTerm
 from simlib.inference.size import Size
-from simlib.inference.solvers.direct import TAIL_DRAWS, ExactPosterior
+from simlib.inference.solvers.direct import ExactPosterior
 from simlib.inference.solvers.route import MOST_DENSE, Solver
+from simlib.inference.solvers.sparse_tail import TAIL_DRAWS
 from simlib.inference.summary import SD_DRAWS, log_likelihood, sampled_variances
 from simlib.inference.variances.intervals import Profile
 from simlib.inference.variances.search import ROUGH, Estimate, Precision, estimate, measure
@@ -228,8 +229,7 @@ class MixedModel:
                 if wanted.sd and solver.has_sparse_tail:
                     notes.append(
                         "SDs and reliabilities are approximate, since too many sires and levels are "
-                        "crossed for a "
-                        f"dense factor. What those add comes from {TAIL_DRAWS} posterior draws."
+                        f"crossed for a dense factor. What those add comes from {TAIL_DRAWS} posterior draws."
                     )
             threshold_sd = np.zeros(found.values.edges.shape)
             if uncertainty and len(thresholds):

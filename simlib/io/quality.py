@@ -17,8 +17,7 @@ from simlib.jit import kernel
 
 FEWEST_SNPS = 100  # below this, chance alone makes conflicts and duplicates
 SNP_CONFLICTS, FEWEST_PAIRS = 0.2, 100  # BLUPF90's rule for a SNP that conflicts in many pairs
-SKETCH = 1024
-FAMILY_SNPS = 2048  # enough to tell a half sib from a stranger
+SAMPLE_SNPS = 2048  # enough to tell a half sib from a stranger
 LEAST_RESEMBLANCE = 0.25  # of what the pedigree expects of sibs; below it, about half the labels are wrong
 FEWEST_TO_REFUSE = 20  # pairs of parent and offspring
 
@@ -50,11 +49,15 @@ def control_quality(
         tested = sieve.kept["animal"].copy()
         if pedigree is not None and limits.conflicts < 1:
             _drop_conflicts(sieve, *_genotyped_pairs(pedigree, rows, tested), limits.conflicts)
+        snps = np.flatnonzero(sieve.kept["snp"])
+        snps = snps[np.linspace(0, len(snps) - 1, min(len(snps), SAMPLE_SNPS)).astype(int)]
+        sample = genotypes.take_snps(snps)
         if limits.duplicates > 0:
-            original = _originals(sieve, tested, maf, 1 - rate[tested].min(), limits.duplicates)
+            sketch = sample.take_snps(maf[snps] >= np.median(maf[snps]))
+            original = _originals(sieve, tested, sketch, 1 - rate[tested].min(), limits.duplicates)
             _drop_duplicates(sieve, original, pedigree, rows)
         if pedigree is not None and limits.conflicts < 1 and not limits.blupf90_rules:
-            _drop_misfits(sieve, pedigree, rows, p)
+            _drop_misfits(sieve, pedigree, rows, sample)
 
     passed = _select(genotypes, np.flatnonzero(sieve.kept["animal"]), sieve.kept["snp"])
     return passed, pd.DataFrame(sieve.findings, columns=FINDINGS)
@@ -132,18 +135,12 @@ def _drop_conflicts(sieve: _Sieve, offspring: np.ndarray, parents: np.ndarray, l
     sieve.report("animal", offspring[pairs], "dropped", "parent-offspring conflict", details)
 
 
-def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, frequencies: np.ndarray) -> None:
+def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, sample: Genotypes) -> None:
     """Drop the animals that resemble none of their sibs, and list those that miss on one side only."""
-    g, snps = sieve.genotypes, np.flatnonzero(sieve.kept["snp"])
-    snps = snps[np.linspace(0, len(snps) - 1, min(len(snps), FAMILY_SNPS)).astype(int)]
-    calls, centre = _calls(g.one, g.two, snps), (2 * frequencies[snps]).astype(np.float32)
     for first in (True, False):  # once the worst are gone, their families are clearer
         animals = np.flatnonzero(sieve.kept["animal"] & (rows >= 0))
-        z = np.where(calls[animals] == MISSING, np.float32(0), calls[animals] - centre)
-        if not z.any():
+        if (fit := family_fit(sample.take_animals(animals), pedigree, rows[animals])) is None:
             return
-        z -= z.mean(axis=0)
-        fit = family_fit(z, pedigree, rows[animals])
         if first and fit.share < LEAST_RESEMBLANCE and fit.share + 6 * fit.share_error < 1:
             raise _fits_nobody(f"sibs are {max(fit.share, 0):.0%} as alike as the pedigree expects")
         if first:
@@ -156,6 +153,7 @@ def _drop_misfits(sieve: _Sieve, pedigree: Pedigree, rows: np.ndarray, frequenci
         sieve.report("animal", animals[strangers], "dropped", "not fitting the sibs", details)
         if not (first and strangers.any()):
             break
+    assert fit is not None
     for side, name in enumerate(("paternal", "maternal")):
         own = misfit[:, side] & ~strangers
         details = (
@@ -173,27 +171,22 @@ def _fits_nobody(evidence: str) -> InputError:
 
 
 def _originals(
-    sieve: _Sieve, tested: np.ndarray, maf: np.ndarray, missing: float, limit: float
+    sieve: _Sieve, tested: np.ndarray, sketch: Genotypes, missing: float, limit: float
 ) -> np.ndarray:
     """For each animal, the first animal with the same sample (itself, if none).
 
-    Only animals that agree at a random handful of SNP are compared. There are enough such rounds for a true
-    pair to be missed with a chance of about 1e-6 at the worst call rate present, and never more than 500.
+    Only animals that agree at a random handful of the sketch's SNP are compared. There are enough such rounds
+    for a true pair to be missed with a chance of about 1e-6 at the worst call rate present, and at most 500.
     """
-    g, snps = sieve.genotypes, np.flatnonzero(sieve.kept["snp"])
-    rng = np.random.default_rng(0)
-    common = snps[maf[snps] >= np.median(maf[snps])]
-    chosen = np.sort(rng.choice(common, min(SKETCH, len(common)), replace=False))
-    calls = _calls(g.one, g.two, chosen)
-    sketch, by_snp = Genotypes.from_counts(g.ids, g.snps[chosen], calls), np.ascontiguousarray(calls.T)
+    g, rng, (one, two) = sieve.genotypes, np.random.default_rng(0), sketch.by_snp()
     width = int(np.log(len(g)) / np.log(2.2)) + 1  # two animals agree at a common SNP once in about 2.2
     intact = ((1 - missing) ** 2 * (1 - min(limit, 1) / 2)) ** width
     original, mask = np.arange(len(g)), sieve.mask
     for _ in range(int(np.clip(14 / max(intact, 1e-9), 1, 500))):
-        band = by_snp[rng.choice(len(chosen), width, replace=False)]
-        usable = np.flatnonzero(tested & (band != MISSING).all(axis=0))
-        key = np.zeros(len(g), np.int64)
-        for calls in band:
+        band = rng.choice(len(one), width, replace=False)
+        called = bits.unpack(np.bitwise_and.reduce(one[band] | ~two[band])[None], len(g))[0]
+        usable, key = np.flatnonzero(tested & called), np.zeros(len(g), np.int64)
+        for calls in bits.unpack(one[band], len(g)) + bits.unpack(two[band], len(g)):
             key = 3 * key + calls
         ranked = np.sort(key[usable] * len(g) + usable)
         _link(ranked // len(g), ranked % len(g), sketch.one, sketch.two, g.one, g.two, mask, limit, original)
@@ -230,17 +223,6 @@ def _missing(one: np.ndarray, two: np.ndarray, mask: np.ndarray) -> np.ndarray:
         for w in range(len(mask)):
             counts[i] += popcount(two[i, w] & ~one[i, w] & mask[w])
     return counts
-
-
-@kernel
-def _calls(one: np.ndarray, two: np.ndarray, snps: np.ndarray) -> np.ndarray:
-    calls = np.empty((len(one), len(snps)), np.uint8)
-    for i in range(len(one)):
-        for k in range(len(snps)):
-            w, bit = snps[k] >> 6, np.uint64(1) << np.uint64(snps[k] & 63)
-            a, b = (one[i, w] & bit) != 0, (two[i, w] & bit) != 0
-            calls[i, k] = (a != b) + 2 * b
-    return calls
 
 
 @kernel

@@ -37,7 +37,7 @@ def fit_dataset(
     sd
         Whether to compute SDs, reliabilities and the log likelihood, which can cost more than the EBV.
     exact_sd
-        Without it, many genotyped animals get approximate SDs even where exact ones are within the limits.
+        Without it, large models get approximate SDs even where exact ones are within the limits.
     focal, base
         Identifiers. With both, the fit has posterior draws of the focal animals.
     start

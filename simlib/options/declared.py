@@ -76,7 +76,7 @@ class Options(FileOptions):
     seed
         Of every random number.
     approximate_sd
-        With over 3,000 genotyped animals, fit takes SDs from draws, which needs no dense matrix.
+        With thousands of genotyped animals or crossed levels, fit takes SDs from draws, not a dense matrix.
     metafounders
         The unknown-parent groups are related base populations.
     gamma

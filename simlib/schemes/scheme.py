@@ -270,10 +270,7 @@ class Scheme:
 
 def _plan(**values: Any) -> BreedingDesign:
     try:
-        plan = BreedingDesign(**values)
+        return BreedingDesign(**values)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{problem['loc'][0]} cannot be {problem['input']}: {problem['msg']}") from None
-    if sum(p for _, p in plan.other_litters) > 1 + 1e-9:
-        raise InputError("other_litters: the probabilities add up to more than 1")
-    return plan

@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 from math import ceil, floor
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from simlib.errors import InputError
 from simlib.simulation.components import Components
@@ -101,6 +101,13 @@ class BreedingDesign(Section):
     """The generations to genotype, if they are not the last ones."""
     reports: list[Report] = [Report(item="data"), Report(item="markers")]
     """What --format qmsim writes: entries of {item, generations, snp_code, maf}."""
+
+    @field_validator("other_litters")
+    @classmethod
+    def _leaves_a_probability(cls, litters: list[tuple[int, float]]) -> list[tuple[int, float]]:
+        if sum(p for _, p in litters) > 1 + 1e-9:
+            raise ValueError("the probabilities add up to more than 1")
+        return litters
 
     @property
     def litters(self) -> list[tuple[int, float]]:

@@ -135,8 +135,6 @@ def _check_founders(design: SimulationDesign, plan: BreedingDesign) -> None:
 
 
 def _check_animals(design: SimulationDesign, plan: BreedingDesign) -> None:
-    if sum(p for _, p in plan.other_litters) > 1 + 1e-9:
-        raise InputError("breeding.other_litters: the probabilities add up to more than 1")
     if not plan.generations:
         return
     if plan.sires > plan.dams and plan.mating != "gametes":

@@ -16,11 +16,8 @@ from simlib.numerics.factor import LARGE_TAIL, DenseBlock, Factor, SelectedInver
 from simlib.numerics.ordering import Elimination, Ordering, eliminate
 from simlib.numerics.product import times
 from simlib.numerics.simd import LANES
-from simlib.numerics.sparse_tail import ROUGH, SparseTailFactor
 
 _SPARSE_DEGREE = 32  # a sparse tail begins where eliminating an equation would link more than these
-TAIL_DRAWS = 64
-_MEAN_SOLVE, _PROBE_SOLVE = 1e-4, 1e-2  # relative residuals in a sparse tail, for each SD of tolerance
 _CHECKED_TAIL = 2000  # a smaller dense tail takes too little memory to ask for
 
 
@@ -263,76 +260,6 @@ class ExactPosterior:
     @property
     def _inverse_by_element(self) -> SelectedInverse:
         return self._inverse
-
-
-class SparseTailPosterior(ExactPosterior):
-    """The same where the tail stays sparse. The mean is exact, and the second moments nearly so."""
-
-    def __init__(
-        self,
-        equations: Equations,
-        observations: Observations,
-        covariances: dict[str, np.ndarray],
-        near: ExactPosterior | None,
-        tolerance: float,
-    ) -> None:
-        self._near, self._tolerance = near, tolerance
-        super().__init__(equations, observations, covariances)
-
-    def _factor(self, matrix: sp.csr_array) -> SparseTailFactor:
-        near, self._near = self._near, None  # or each posterior would keep all the earlier ones alive
-        self._start = near.mean[:, None] if near else None
-        seed, tolerance = self.equations.design.model.seed, _PROBE_SOLVE * self._tolerance
-        return SparseTailFactor(
-            matrix, self.equations.elimination, seed, tolerance, near.factor if near else None
-        )
-
-    @property
-    def log_determinant(self) -> float:
-        """Probes would miss it by more than models differ."""
-        return np.nan
-
-    def errors(self, rng: np.random.Generator, count: int, tolerance: float = 0.0) -> np.ndarray:
-        return self.factor.solve(self._noise(rng, count), ROUGH)
-
-    @cached_property
-    def _inverse_by_element(self) -> SelectedInverse:  # type: ignore[override]
-        rng = np.random.default_rng([self.equations.design.model.seed, 4])
-        noises = (self._noise(rng, LANES) for _ in range(TAIL_DRAWS // LANES))
-        return self.factor.sampled_inverse(noises, TAIL_DRAWS)
-
-    def _trace(self, term: Term) -> np.ndarray:
-        return super()._trace(term) + self.factor.trace_correction(term.equations, term.width)
-
-    def _solve_roughly(self, weighted: np.ndarray) -> np.ndarray:
-        return self.factor.solve(times(self.equations.wt, weighted), ROUGH)
-
-    @cached_property
-    def mean(self) -> np.ndarray:
-        weighted = (self.equations.wt @ (self.observations.root @ self.observations.whitened))[:, None]
-        return self.factor.solve(weighted, _MEAN_SOLVE * self._tolerance, self._start)[:, 0]
-
-    def _noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Right-hand sides whose covariance is the equations' matrix."""
-        equations = self.equations
-        of_records = times(self.observations.root, rng.standard_normal((equations.w.shape[0], count)))
-        effects = equations.prior_draws(rng, count, self.covariances, None)
-        return times(
-            equations.wt, of_records, add_to=times(equations.prior_precision(self.covariances), effects)
-        )
-
-
-def posterior_of(
-    equations: Equations,
-    observations: Observations,
-    covariances: dict[str, np.ndarray],
-    near: ExactPosterior | None = None,
-    tolerance: float = 0.01,
-) -> ExactPosterior:
-    """By a factor of these very equations. A sparse tail starts from `near`, and has a `tolerance` in SD."""
-    if equations.elimination.has_sparse_tail:
-        return SparseTailPosterior(equations, observations, covariances, near, tolerance)
-    return ExactPosterior(equations, observations, covariances)
 
 
 def _stacked(matrices: list[sp.csr_array]) -> sp.csr_array:

@@ -12,7 +12,8 @@ import numpy as np
 
 from simlib.errors import ConvergenceError
 from simlib.genetics.single_step import SingleStep
-from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response, posterior_of
+from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response
+from simlib.inference.solvers.sparse_tail import posterior_of
 from simlib.models.likelihood import Observations
 from simlib.numerics import blocks
 from simlib.numerics.product import add_product, column_dots, inner, times

@@ -6,8 +6,9 @@ import numpy as np
 
 from simlib import threads
 from simlib.genetics.single_step import SingleStep
-from simlib.inference.solvers.direct import Equations, ExactPosterior, posterior_of
+from simlib.inference.solvers.direct import Equations, ExactPosterior
 from simlib.inference.solvers.iterative import PROBES, IterativePosterior, Probes
+from simlib.inference.solvers.sparse_tail import posterior_of
 from simlib.models.likelihood import Likelihood, Observations
 from simlib.numerics.factor import LARGE_TAIL
 
@@ -49,9 +50,8 @@ class Solver:
         in_factor = genomic if self.holds_genotypes else None
         given = None if in_factor else pedigree_equations
         self.equations = given or Equations(likelihood, in_factor, np.inf if in_factor else SPARSE_TAIL)
-        if (
-            not self.holds_genotypes
-        ):  # a sparse tail makes each step of conjugate gradients a solve of its own
+        if not self.holds_genotypes:
+            # A sparse tail would make each step of conjugate gradients a solve of its own.
             self.equations = self.equations.with_dense_tail(MOST_DENSE)
         self.has_sparse_tail = self.equations.elimination.has_sparse_tail
         # A linear model needs one factor for each step of the search, and EP several.
