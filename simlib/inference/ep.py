@@ -17,7 +17,9 @@ from simlib.models.spec import RESIDUAL
 from simlib.progress import Progress
 
 _MAX_ROUNDS = 300
+_ROUGHEST = 0.1  # SD; a wider tolerance holds for the score alone
 _LEAST_SHARE, _DAMPING = 0.3, 0.7  # the share of an update that is taken shrinks whenever the means move more
+_CAUTION, _LEAST_RATE = 2, 0.15  # on the rate at which the changes shrink
 _WORST_RECORD = 0.1  # the largest move of a record counts this much, beside the root mean square
 
 
@@ -69,6 +71,7 @@ def propagate(
     `near` is a start. With `score_scale`, a matrix that puts a score into SD, the score must be still too.
     """
     likelihood, values = solver.likelihood, parameters.values(free)
+    score_tolerance, tolerance = tolerance, min(tolerance, _ROUGHEST)
     sites = (
         _first_sites(likelihood, parameters, free)
         if near is None
@@ -97,7 +100,10 @@ def propagate(
                 if score_scale is None or last is None
                 else np.abs(score_scale @ (found.score - last.score)).max()
             )
-            if posterior.is_solved and max(move, change) < tolerance:
+            if solver.has_sparse_tail and last_move < np.inf:
+                # These rounds are dear and converge steadily, so the next change is foreseen, not awaited.
+                change *= np.clip(_CAUTION * move / last_move, _LEAST_RATE, 1)
+            if posterior.is_solved and move < tolerance and change < score_tolerance:
                 return found
             if np.isnan(move):
                 break

@@ -81,6 +81,11 @@ class Ordering:
         self._rounds: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # nodes, degrees, neighbours
 
     @property
+    def left(self) -> int:
+        """Equations that are not yet eliminated."""
+        return int(self._widths[self._left].sum())
+
+    @property
     def hubs(self) -> int:
         """Equations with so many neighbours left that they will most likely end in the tail."""
         return int(self._widths[self._left[np.diff(self._graph.indptr) > _HUB_DEGREE]].sum())
@@ -110,7 +115,7 @@ class Ordering:
     def elimination(self, sparse_tail: bool = False) -> Elimination:
         """As far as it has come."""
         none, rounds, n = np.empty(0, int), self._rounds, len(self._free)
-        eliminated = int(self._widths.sum() - self._widths[self._left].sum())
+        eliminated = int(self._widths.sum()) - self.left
         order = np.concatenate([*(nodes for nodes, _, _ in rounds), self._left])
         if sparse_tail:
             later = sp.triu(self._graph, 1, format="csr")
@@ -126,14 +131,9 @@ class Ordering:
         )
 
 
-def eliminate(
-    graph: sp.sparray,
-    last: np.ndarray | None = None,
-    widths: np.ndarray | None = None,
-    first: np.ndarray | None = None,
-) -> Elimination:
+def eliminate(graph: sp.sparray, last: np.ndarray | None = None) -> Elimination:
     """The whole `Ordering`, down to a dense tail."""
-    return Ordering(graph, last, widths).advance(first=first).elimination()
+    return Ordering(graph, last).advance().elimination()
 
 
 def _by_equation(

@@ -49,7 +49,7 @@ class SparseTailFactor(Eliminated):
         self._pattern: Pair = (
             near._pattern if near else (starts - starts[0], self.rows[starts[0] :] - np.uint32(self.split))
         )
-        self._links = self.values[starts[0] :].copy()
+        self._links = self.values[starts[0] :]
         _scale(*self._pattern, self._unit[:, 0], self._links)
         self._short_links = self._links.astype(np.float32)
 

@@ -16,15 +16,9 @@ def test_factor_matches_dense_algebra(density, block):
     links = sp.random_array((300, 200), density=density, rng=rng, format="csr")
     w = sp.kron(links, rng.random((1, block)), format="csr")
     matrix = w.T @ w + sp.eye_array(200 * block)
-    factor, inverse = (
-        Factor(
-            matrix,
-            eliminate(
-                links.T @ links, widths=np.full(200, block), first=np.arange(50) if block > 1 else None
-            ),
-        ),
-        np.linalg.inv(matrix.toarray()),
-    )
+    ordering = Ordering(links.T @ links, widths=np.full(200, block))
+    elimination = ordering.advance(first=np.arange(50) if block > 1 else None).elimination()
+    factor, inverse = Factor(matrix, elimination), np.linalg.inv(matrix.toarray())
     b = rng.normal(size=(200 * block, 11))
     assert_allclose(product.times(w, b), w @ b, atol=1e-12)
     assert_allclose(factor.solve(b), inverse @ b, atol=1e-10)

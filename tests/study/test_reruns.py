@@ -147,6 +147,7 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
         } == {
             ("simlib.runner.steps", "main"),
             ("simlib.runner.steps", "_run"),
+            ("simlib.numerics.memory", "peak"),  # for the log's last line
         }
 
 

@@ -13,7 +13,7 @@ from simlib.models.likelihood import Likelihood, Observations
 from simlib.models.terms import Term
 from simlib.numerics import blocks, memory
 from simlib.numerics.factor import LARGE_TAIL, DenseBlock, Factor, SelectedInverse
-from simlib.numerics.ordering import Elimination, Ordering, eliminate
+from simlib.numerics.ordering import Elimination, Ordering
 from simlib.numerics.product import times
 from simlib.numerics.simd import LANES
 
@@ -156,8 +156,9 @@ class Equations:
         if best.dense - widths[last].sum() > LARGE_TAIL and others:
             # Where two large factors are crossed, taking one of them whole can beat minimum degree.
             largest = max(others, key=lambda term: len(term.levels))
-            other = eliminate(graph, last, widths, node[largest.equations_of(0)])
-            best = min(best, other, key=lambda elimination: elimination.dense)
+            other = Ordering(graph, last, widths).advance(_SPARSE_DEGREE, node[largest.equations_of(0)])
+            if other.left < 2 * best.dense:  # or it has linked the animals, and would take very long to lose
+                best = min(best, other.advance().elimination(), key=lambda elimination: elimination.dense)
         return best if best.dense <= most_dense else early.elimination(sparse_tail=True), best.dense
 
 

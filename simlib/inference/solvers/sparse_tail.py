@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from simlib.inference.solvers.direct import Equations, ExactPosterior
+from simlib.inference.solvers.direct import Equations, ExactPosterior, Marginals
 from simlib.models.likelihood import Observations
 from simlib.models.terms import Term
 from simlib.numerics.factor import SelectedInverse
@@ -52,6 +52,12 @@ class SparseTailPosterior(ExactPosterior):
         rng = np.random.default_rng([self.equations.design.model.seed, 4])
         noises = (self._noise(rng, LANES) for _ in range(TAIL_DRAWS // LANES))
         return self.factor.sampled_inverse(noises, TAIL_DRAWS)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        marginals = super().marginals
+        del self._inverse, self._cross  # the search keeps several posteriors, and these are half of each
+        return marginals
 
     def _trace(self, term: Term) -> np.ndarray:
         return super()._trace(term) + self.factor.trace_correction(term.equations, term.width)

@@ -127,7 +127,9 @@ def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, 
                 tolerance**2 / 100, gain / 1e4
             ):
                 return point, point.free  # the model has a higher top somewhere, but no way up to it
-            new = surface.at(target, float(np.clip(_SOLVE_SHARE * distance, finest, ROUGH)), point)
+            # A million records put the start so many SD from the top that a slope to a tenth of one is waste.
+            roughest = np.inf if surface.solver.has_sparse_tail else ROUGH
+            new = surface.at(target, float(np.clip(_SOLVE_SHARE * distance, finest, roughest)), point)
 
             step, length = new.place - point.place, _distance(point, new.place)
             if new.slope @ step < min(0, point.slope @ step - max(_FAR, 2 * length) ** 2):
