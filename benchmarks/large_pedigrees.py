@@ -101,6 +101,7 @@ def error(folder):
 def cap(folder):
     is_met = True
     for animals, names in (
+        (30_000, ["sick:binary"]),
         (100_000, ["y1"]),
         (100_000, ["sick:binary"]),
         (100_000, ["y1", "y2"]),

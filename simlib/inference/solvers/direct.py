@@ -74,6 +74,7 @@ class Equations:
         """These equations with a dense tail, unless that would be larger than this."""
         if not self.elimination.has_sparse_tail or self._tail > most_dense:
             return self
+        memory.require(24 * self._tail**2, f"a dense factor of {self._tail:,} equations")
         equations = copy(self)
         equations.elimination, equations._tail = self._eliminate(most_dense)
         return equations

@@ -10,6 +10,7 @@ from simlib.inference.solvers.direct import Equations, ExactPosterior
 from simlib.inference.solvers.iterative import PROBES, IterativePosterior, Probes
 from simlib.inference.solvers.sparse_tail import posterior_of
 from simlib.models.likelihood import Likelihood, Observations
+from simlib.numerics import memory
 from simlib.numerics.factor import LARGE_TAIL
 
 Posterior = ExactPosterior | IterativePosterior
@@ -23,6 +24,9 @@ _MAX_DRIFT = 1.2  # change in log variances or log site precisions at which an o
 _LINEAR_SOLVE, _EP_SOLVE, _EP_REDUCTION = 1 / 200, 1 / 20, 0.25
 # Rough costs in seconds: of a dense operation, of a sparse one, and of all else for one record and trait.
 _DENSE_COST, _SPARSE_COST, _RECORD_COST = 2e-11, 3e-9, 5e-7
+# Measured bytes: for each record and equation, by route; for a sparse element; and for what loads later.
+_LINEAR_BYTES, _EP_BYTES, _PROBED_BYTES, _ELEMENT_BYTES, _LIBRARY_BYTES = 600, 1000, 1600, 60, 1.5e8
+_UNCHECKED_BYTES = 2e7
 
 
 class Solver:
@@ -56,6 +60,7 @@ class Solver:
         self.has_sparse_tail = self.equations.elimination.has_sparse_tail
         # A linear model needs one factor for each step of the search, and EP several.
         self.reuses_factor = self.equations.dense > (LARGE_TAIL if self._is_linear else CHEAP_TAIL)
+        self._require_memory()
 
     @property
     def is_exact(self) -> bool:
@@ -113,6 +118,22 @@ class Solver:
             (tolerance * _LINEAR_SOLVE, 0.0) if self._is_linear else (tolerance * _EP_SOLVE, _EP_REDUCTION)
         )
         return IterativePosterior(probes, self.genomic, observations, covariances, start, *precision)
+
+    def _require_memory(self) -> None:
+        """Only the ordering tells the factor's size. The search keeps a few posteriors at a time."""
+        equations, design = self.equations, self.likelihood.design
+        per_line = _LINEAR_BYTES if self._is_linear else _EP_BYTES
+        if self.reuses_factor or not self.holds_genotypes:
+            per_line = _PROBED_BYTES * min(len(design.terms), 2)
+        # The genotyped animals' dense matrices were asked for with the size of the data.
+        factors = 0 if equations.genomic else 4 if equations.dense <= SPARSE_TAIL else 1
+        needed = (
+            per_line * (equations.w.shape[0] + design.size)
+            + _ELEMENT_BYTES * len(equations.elimination.rows)
+            + 16 * factors * equations.dense**2
+        )
+        if needed > _UNCHECKED_BYTES:
+            memory.require(needed + _LIBRARY_BYTES, f"solving {design.size:,} equations")
 
     def _strata(self) -> np.ndarray:
         """Records grouped by their animal's stratum or, without genotypes, by category. Priors are apart."""
