@@ -106,14 +106,10 @@ def main(rounds):
     print(
         table.round(3), f"\nGibbs: {1000 * theirs['seconds'] / rounds:.2f} ms a round; {gap:.3f} SD from EP"
     )
-    print(f"Our MCMC's ratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.1f} (target 2)")
-    print(
-        f"EP: {seconds:.2f} s. Gibbs needs {needed['EBV']:.1f} s for the EBV (ratio "
-        f"{needed['EBV'] / seconds:.1f}), "
-        f"and an EXTRAPOLATED {needed['variance']:.0f} s for the variance (ratio "
-        f"{needed['variance'] / seconds:.0f})."
-    )
-    assert gap < 0.05 and needed["EBV"] >= 2 * seconds and min(ratio["EBV"], ratio["variance"]) >= 2
+    ratios = pd.DataFrame({"our MCMC": ratio, "EP": needed / seconds}).drop("seconds")
+    print(f"EP: {seconds:.2f} s. Ratios to Gibbs, whose time for an effective size of {EFFECTIVE_SIZE} is")
+    print(f"EXTRAPOLATED (target 2):\n{ratios.round(1)}")
+    assert gap < 0.05 and (ratios >= 2).all(axis=None)
 
 
 if __name__ == "__main__":

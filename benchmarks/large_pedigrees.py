@@ -93,6 +93,8 @@ def error(folder):
             sd = sparse.breeding_values["sd"] / exact["sd"] - 1
             print(f"{' '.join(names)}, seed {seed}: the worst SD is off by {sd.abs().max():.1%}")
             is_met &= within("variances, in standard errors", gaps.abs().max(), 0.3)
+            errors = (sparse.variances["se"] / dense.variances["se"] - 1)[dense.variances["status"] == ""]
+            is_met &= within("their standard errors", errors.abs().max(), 0.1)
             is_met &= within("EBV, in posterior SD", np.sqrt((ebv**2).mean()), 0.05)
             is_met &= within("SDs", np.sqrt((sd**2).mean()), 0.02)
     return is_met

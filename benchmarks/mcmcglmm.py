@@ -42,9 +42,11 @@ cat(seconds * (1 - a[2] / a[1]))
 
 
 def rates(draws: np.ndarray, seconds: float) -> dict[str, float]:
-    """Draws are (the variance and then the birds, chains, rounds)."""
+    """Draws are (the variance and then the birds, chains, rounds). A lead is over the birds' mean."""
     variance, *birds = (float(array_stats.ess(trace, method="mean")) for trace in draws)
-    return {"seconds": seconds, "EBV": np.median(birds) / seconds, "variance": variance / seconds}
+    leads = [float(array_stats.ess(trace, method="mean")) for trace in draws[1:] - draws[1:].mean(axis=0)]
+    sizes = {"EBV": np.median(birds), "lead": np.median(leads), "variance": variance}
+    return {"seconds": seconds} | {name: size / seconds for name, size in sizes.items()}
 
 
 def ours(mixed: MixedModel, rounds: int) -> dict[str, float]:

@@ -18,7 +18,7 @@ from simlib.numerics.ordering import Elimination
 from simlib.numerics.product import column_dots, inner
 from simlib.numerics.simd import LANES, aligned
 
-SOLVED, ROUGH, _SOUGHT = 1e-7, 1e-4, 1e-3  # residuals, as a share of the right-hand side
+SOLVED, ROUGH = 1e-7, 2e-3  # residuals, as a share of the right-hand side
 _MAX_ITERATIONS = 5000
 _FEW_COLUMNS = 3  # are solved one by one
 _WEAK, _MOST_WEAK = 0.02, 8 * LANES  # the eigenvalue below which a direction is weak, and how many are kept
@@ -141,7 +141,7 @@ class SparseTailFactor(Eliminated):
     def _solved_signs(self, weak: np.ndarray) -> np.ndarray:
         """Mostly weak directions. They must owe nothing to the probes, or those would be biased."""
         signs = self._signs(self._search)
-        return self._solve_rest(signs, _SOUGHT) if weak.size else self._solve_tail(signs, _SOUGHT, weak)
+        return self._solve_rest(signs, ROUGH) if weak.size else self._solve_tail(signs, ROUGH, weak)
 
     def _set_weak(self, x: np.ndarray) -> None:
         """The weakest directions V among those of x, with V' (I + N) V = I; and (I + N) V."""

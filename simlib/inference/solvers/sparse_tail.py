@@ -14,7 +14,8 @@ from simlib.numerics.simd import LANES
 from simlib.numerics.sparse_tail import ROUGH, SparseTailFactor
 
 TAIL_DRAWS = 64
-_MEAN_SOLVE, _PROBE_SOLVE = 1e-4, 1e-2  # relative residuals, for each SD of tolerance
+_MEAN_SOLVE, _PROBE_SOLVE = 1e-4, 5e-2  # relative residuals, for each SD of tolerance
+_ROUGHEST = 1e-3  # with rougher probes, a few records' variances can come out negative
 
 
 class SparseTailPosterior(ExactPosterior):
@@ -34,7 +35,7 @@ class SparseTailPosterior(ExactPosterior):
     def _factor(self, matrix: sp.csr_array) -> SparseTailFactor:
         near, self._near = self._near, None  # or each posterior would keep all the earlier ones alive
         self._start = near.mean[:, None] if near else None
-        seed, tolerance = self.equations.design.model.seed, _PROBE_SOLVE * self._tolerance
+        seed, tolerance = self.equations.design.model.seed, min(_PROBE_SOLVE * self._tolerance, _ROUGHEST)
         return SparseTailFactor(
             matrix, self.equations.elimination, seed, tolerance, near.factor if near else None
         )
