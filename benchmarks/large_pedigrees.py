@@ -1,10 +1,11 @@
 """Pedigree models with fixed herd-year-seasons, as whole commands on one thread. Linux and macOS.
 
-python benchmarks/large_pedigrees.py [reml] [million] [traits] [error] [cap]
+python benchmarks/large_pedigrees.py [reml] [million] [traits] [genomic] [error] [cap]
 
 reml     REML on small data, and the first run's compilation, beside the release
 million  a million animals beside a tenth of them, linear and binary
 traits   one, two and five traits at 100,000 animals
+genomic  the same with the last 10,000 genotyped at 10,240 SNP, and approximate SDs
 error    the sparse tail against the dense one, at 100,000 animals
 cap      fits under address space limits, each of which must finish or be refused
 """
@@ -16,22 +17,25 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from dairy_pedigree import herds
+from dairy_pedigree import GENERATIONS, herds
 from processes import ONE_THREAD, RELEASE, ROOT, checked_out, environment_of, measure
 
 
-def command(folder, animals, *traits):
+def command(folder, animals, *traits, options=()):
     if not (path := folder / f"{animals}.csv").exists():
         herds(animals, 5 if animals <= 100_000 else 1).to_csv(path, index=False)
     model = ["--pedigree", path, "--id", "id", "--fixed", "hys", *(f"--trait={trait}" for trait in traits)]
-    return [sys.executable, "-m", "simlib", "fit", path, *model, "--out", tempfile.mkdtemp(dir=folder)]
+    out = tempfile.mkdtemp(dir=folder)
+    return [sys.executable, "-m", "simlib", "fit", path, *model, *options, "--out", out]
 
 
-def cost(folder, animals, *traits, source=ROOT, **more):
-    found = measure(command(folder, animals, *traits), ONE_THREAD | environment_of(source) | more, source)
+def cost(folder, animals, *traits, source=ROOT, options=(), **more):
+    line = command(folder, animals, *traits, options=options)
+    found = measure(line, ONE_THREAD | environment_of(source) | more, source)
     print(
         f"{source.name}: {animals:,} animals, {' '.join(traits)}: "
-        f"{found.seconds:.1f} s, {found.megabytes / 1000:.2f} GB"
+        f"{found.seconds:.1f} s, {found.megabytes / 1000:.2f} GB",
+        flush=True,
     )
     return found
 
@@ -66,11 +70,28 @@ def million(folder):
     return is_met
 
 
-def traits(folder):
+def traits(folder, options=()):
     one, two, five = (
-        cost(folder, 100_000, *(f"y{k + 1}" for k in range(count))).seconds for count in (1, 2, 5)
+        cost(folder, 100_000, *(f"y{k + 1}" for k in range(count)), options=options).seconds
+        for count in (1, 2, 5)
     )
     return within("two against one", two / one, 4) & within("five against one", five / one, 20)
+
+
+def genomic(folder):
+    from simlib.genetics.genotypes import Genotypes
+    from simlib.io.genotypes.bed import write_bed
+
+    table, rng, words = herds(100_000, 5), np.random.default_rng(1), 160
+    gametes = rng.integers(0, 2**64, (2, len(table), words), np.uint64)
+    for rows in np.split(np.arange(len(table)), GENERATIONS)[1:]:
+        for side, name in enumerate(("sire", "dam")):
+            first, second = gametes[:, table[name].to_numpy()[rows] - 1]
+            picked = rng.integers(0, 2**64, first.shape, np.uint64)
+            gametes[side, rows] = first & picked | second & ~picked
+    (a, b), ids = gametes[:, rows], table["id"].astype(str).to_numpy(object)[rows]
+    write_bed(Genotypes(ids, np.arange(1, 64 * words + 1).astype(str), a | b, a & b), folder / "g.bed")
+    return traits(folder, ["--genotypes", folder / "g.bed", "--approximate-sd"])
 
 
 def error(folder):
@@ -129,7 +150,7 @@ def cap(folder):
 
 
 if __name__ == "__main__":
-    parts = {"reml": reml, "million": million, "traits": traits, "error": error, "cap": cap}
+    parts = {part.__name__: part for part in (reml, million, traits, genomic, error, cap)}
     with tempfile.TemporaryDirectory() as place:
         missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(place))]
     assert not missed, missed

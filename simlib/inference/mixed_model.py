@@ -278,7 +278,7 @@ class MixedModel:
             state = wanted.checkpoint and wanted.checkpoint.with_stem(f"{wanted.checkpoint.stem}-pedigree")
             plain = self._plain
             first = plain._pedigree_sample or plain._sampled(
-                [plain._pedigree_solver], profile, Source(True, ""), Wanted(False, checkpoint=state)
+                plain._solvers(None, dense=True), profile, Source(True, ""), Wanted(False, checkpoint=state)
             )
             held = MixedModel(self.dataset, replace(self.model, variances=first.covariances))
             fit = held._sampled(*held._held(solver.genomic), Source(True, ""), wanted)

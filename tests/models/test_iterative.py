@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose
 
 import simlib
 from benchmarks.dairy_pedigree import herds
-from simlib.inference import size
+from simlib.inference import mixed_model, size
+from simlib.inference.mixed_model import MixedModel
 from simlib.inference.solvers import route
 from simlib.models import engine
 from simlib.models.engine import fit_dataset
-from simlib.models.spec import Genomic, Model, Trait
+from simlib.models.spec import Chains, Genomic, Model, Trait
 from simlib.options.declared import Options
 from tests import twins
 
@@ -121,3 +122,19 @@ def test_a_sparse_tail_against_a_dense_one(traits, monkeypatch):
     finished = fit_dataset(data, held)
     assert finished.statistics["route"] == "exact factor"
     assert_allclose(finished.breeding_values["sd"], expected.breeding_values["sd"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["ep", "mcmc"])
+def test_genotypes_and_sampling_get_a_dense_tail(method, monkeypatch):
+    genomic, chains = Genomic(variances_from="pedigree"), Chains(rounds=250, burn_in=80)
+    model = Model("id", (Trait("weight"),), ("generation",), random=("pen",), genomic=genomic)
+    expected = fit_dataset(DATA, model)
+    for limit in ("SPARSE_TAIL", "DENSE_FROM_THE_START"):
+        monkeypatch.setattr(route, limit, 0)
+    monkeypatch.setattr(mixed_model, "MOST_DENSE", 0)
+    mixed = MixedModel(DATA, model)
+    assert [
+        solver.has_sparse_tail for solver in mixed._solvers(engine.single_step(DATA, model), dense=False)
+    ] == [True, False]
+    fit = fit_dataset(DATA, replace(model, method=method, chains=chains if method == "mcmc" else Chains()))
+    assert distances(fit, expected)[0] < (0.2 if method == "mcmc" else 0.02)

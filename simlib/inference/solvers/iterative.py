@@ -13,7 +13,6 @@ import numpy as np
 from simlib.errors import ConvergenceError
 from simlib.genetics.single_step import SingleStep
 from simlib.inference.solvers.direct import ExactPosterior, Marginals, Response
-from simlib.inference.solvers.sparse_tail import posterior_of
 from simlib.models.likelihood import Observations
 from simlib.numerics import blocks
 from simlib.numerics.product import add_product, column_dots, inner, times
@@ -114,7 +113,7 @@ class IterativePosterior:
 
     def exact(self) -> ExactPosterior:
         """A factor at these very sites and covariances. It has the genotypes only if the anchor has."""
-        return posterior_of(self.equations, self.observations, self.covariances, self.anchor)
+        return ExactPosterior(self.equations, self.observations, self.covariances)
 
     def respond(self, records: np.ndarray) -> Response:
         """What the equations make of other columns of records."""

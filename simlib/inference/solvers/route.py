@@ -18,7 +18,7 @@ Posterior = ExactPosterior | IterativePosterior
 DENSE_FROM_THE_START = 3000  # genotyped equations that go straight into the factor
 CHEAP_TAIL = 1500  # dense equations up to which every round of EP gets a new factor
 SPARSE_TAIL = 4000  # equations; a larger tail stays sparse while the variances are sought
-MOST_DENSE = 12_000  # and a larger one than this stays so for the SDs too
+MOST_DENSE = 12_000  # and a larger one than this stays so for a pedigree model's SDs too
 _MAX_DRIFT = 1.2  # change in log variances or log site precisions at which an old factor is given up
 # A solve's tolerance as a share of the fit's. While EP's sites still move, a rough solve will do.
 _LINEAR_SOLVE, _EP_SOLVE, _EP_REDUCTION = 1 / 200, 1 / 20, 0.25
@@ -56,7 +56,7 @@ class Solver:
         self.equations = given or Equations(likelihood, in_factor, np.inf if in_factor else SPARSE_TAIL)
         if not self.holds_genotypes:
             # A sparse tail would make each step of conjugate gradients a solve of its own.
-            self.equations = self.equations.with_dense_tail(MOST_DENSE)
+            self.equations = self.equations.with_dense_tail(np.inf)
         self.has_sparse_tail = self.equations.elimination.has_sparse_tail
         # A linear model needs one factor for each step of the search, and EP several.
         self.reuses_factor = self.equations.dense > (LARGE_TAIL if self._is_linear else CHEAP_TAIL)

@@ -85,8 +85,8 @@ def posterior_of(
     equations: Equations,
     observations: Observations,
     covariances: dict[str, np.ndarray],
-    near: ExactPosterior | None = None,
-    tolerance: float = 0.01,
+    near: ExactPosterior | None,
+    tolerance: float,
 ) -> ExactPosterior:
     """By a factor of these very equations. A sparse tail starts from `near`, and has a `tolerance` in SD."""
     if equations.elimination.has_sparse_tail:
