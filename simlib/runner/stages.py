@@ -126,6 +126,7 @@ def summary_file(scenario: Scenario, replicate: int | str) -> str:
 def code_version(stage: str, paper: str | None) -> str:
     """Changes with the libraries, and with the code that this stage or an earlier one can reach."""
     roots = [(module_of(None if step == "history" else paper, "steps"), step) for step in _up_to(stage)]
+    roots.append(("simlib.threads", "for_blas"))  # the steps run within it, and it decides their rounding
     return _digest(" ".join([fingerprint(*roots), *map(version, LIBRARIES)]).encode())
 
 

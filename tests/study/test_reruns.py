@@ -137,6 +137,7 @@ def test_the_fingerprint_covers_every_function_that_a_step_calls(tmp_path):
             ("simlib.runner.steps", job[0]),
             ("simlib.runner.parsing", "parse"),
             ("simlib.schemes.own_code", "importable"),
+            ("simlib.threads", "for_blas"),
         ]
         outside = {
             name for name in called - code_fingerprint.OWN.reach(*roots) if not name[1].startswith("<")
