@@ -14,6 +14,8 @@ from pathlib import Path
 import pandas as pd
 from processes import measure
 
+COLUMNS = ("id", "generation", "y")
+
 
 def simulate(size: float, path: Path) -> None:
     import broilers
@@ -28,7 +30,7 @@ def simulate(size: float, path: Path) -> None:
     data = broilers.dataset_of(broilers.simulate(settings))
     pedigree = {"animals": data.pedigree.ids, "sire": data.pedigree.sire, "dam": data.pedigree.dam}
     genotypes = {name: getattr(data.genotypes, name) for name in ("ids", "snps", "one", "two")}
-    save_arrays(path, pedigree | genotypes | {name: data.records[name].to_numpy() for name in data.records})
+    save_arrays(path, pedigree | genotypes | {name: data.records[name].to_numpy() for name in COLUMNS})
 
 
 def fit(path: Path) -> None:
@@ -42,7 +44,7 @@ def fit(path: Path) -> None:
 
     arrays = load_arrays(path)
     data = Dataset(
-        pd.DataFrame({name: arrays[name] for name in ("id", "generation", "y")}),
+        pd.DataFrame({name: arrays[name] for name in COLUMNS}),
         Pedigree(*(arrays[name] for name in ("animals", "sire", "dam"))),
         Genotypes(*(arrays[name] for name in ("ids", "snps", "one", "two"))),
     )
