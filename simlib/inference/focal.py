@@ -42,8 +42,8 @@ def focal_draws(
 ) -> list[FocalDraws]:
     """At the fitted variances, for each principal merit."""
     rows, shape = readout.of_focal(*focal), (len(readout.principal), len(focal.animals) + 1, -1)
-    is_solved = isinstance(posterior, IterativePosterior | SparseTailPosterior)
-    count = _SOLVED_DRAWS if is_solved else _EXACT_DRAWS
+    draws_by_solving = isinstance(posterior, IterativePosterior | SparseTailPosterior)
+    count = _SOLVED_DRAWS if draws_by_solving else _EXACT_DRAWS
     means = (rows @ posterior.mean).reshape(shape)
     errors = np.hstack([times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES)]).reshape(
         shape

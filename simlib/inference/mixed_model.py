@@ -136,7 +136,8 @@ class MixedModel:
             equations = solvers[-1].equations.with_dense_tail(
                 np.inf if self.model.method == "mcmc" else MOST_DENSE
             )
-            solvers += [Solver(self.likelihood, None, pedigree_equations=equations)] * bool(equations.dense)
+            if equations.dense:
+                solvers.append(Solver(self.likelihood, None, pedigree_equations=equations))
         return solvers
 
     def _surface(self, solver: Solver) -> Surface:

@@ -133,8 +133,9 @@ def read_keywords(path: Path) -> Keywords:
         name, place = _SPELLINGS.get(first, first), f"{path}, line {number}"
         if name.upper() == "OPTION" and rest:
             entry, option = None, Entry(f"OPTION {rest[0][:40]}", place, rest[1:])
-            if found.options.setdefault(rest[0].lower().replace("-", "_"), option).words != option.words:
-                option.refuse("is given twice") if not re.match(r"save|se_covar|store", rest[0]) else None
+            earlier = found.options.setdefault(rest[0].lower().replace("-", "_"), option)
+            if earlier.words != option.words and not re.match(r"save|se_covar|store", rest[0]):
+                option.refuse("is given twice")
         elif name in (*OF_FILE, *OF_EFFECT):
             entry = Entry(name, place, [] if name == "FIELDS_PASSED" else rest)
             _add(found, entry)
