@@ -87,12 +87,13 @@ def test_each_cell_of_a_map_shows_its_own_scenario():
 
 
 def test_every_scenario_is_on_one_sheet():
-    named, grid, half_die = figure_groups(load_study("sweep"))
-    assert [*named.points, *grid.points, *half_die.points] == [
+    named, grid, half_die, genotyped = figure_groups(load_study("sweep"))
+    assert [*named.points, *grid.points, *half_die.points, *genotyped.points] == [
         scenario.name for scenario in load_study("sweep").scenarios
     ]
     assert grid.axes == ("trait.heritability", "trait.incidence") and len(grid.points) == 15
     assert half_die.axes == ("trait.heritability",) and len(half_die.points) == 5
+    assert genotyped.axes == ("genotyping.who", "breeding.selection") and len(genotyped.points) == 9
     axes = {"seed": [1], "trait.heritability": [0.1, 0.2], "fit.tune": [True, False], "fit.maf": [0, 0.1]}
     cut = figure_groups(load_study({"sweep": axes}))
     assert [(len(sheet.points), "at fit.maf = 0.1" in sheet.title) for sheet in cut] == [

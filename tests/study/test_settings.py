@@ -121,8 +121,8 @@ def test_scenarios_share_the_stages_that_their_settings_do_not_touch():
 
 def test_the_sweep_preset_is_a_grid_and_named_scenarios():
     study = load_study("sweep")
-    assert [scenario.settings.replicates for scenario in study.scenarios] == [10] * 7 + [5] * 20
-    assert study.scenarios[-1].name == "half-die, trait.heritability=0.5, trait.incidence=0.5"
+    assert [scenario.settings.replicates for scenario in study.scenarios] == [10] * 8 + [5] * 20 + [10] * 9
+    assert study.scenarios[27].name == "half-die, trait.heritability=0.5, trait.incidence=0.5"
     assert len({stage_key(scenario, "history") for scenario in study.scenarios}) == 2
     assert {
         scenario.settings.replicates for scenario in load_study("sweep", {"replicates": 1}).scenarios
