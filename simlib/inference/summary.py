@@ -40,10 +40,8 @@ def sampled_variances(
             )
             errors.append(error)
     known = np.flatnonzero(expected[readout.effect_rows])
-    strata, rows = (
-        readout.effects.groupby(["trait", "effect"]).ngroup().to_numpy()[known],
-        readout.effect_rows.start + known,
-    )
+    strata = readout.effects.groupby(["trait", "effect"]).ngroup().to_numpy()[known]
+    rows = readout.effect_rows.start + known
     variances[rows] = _pool(squares[rows], expected[rows], strata)[0]
     return variances, diagonal, max(errors) / 2
 
@@ -82,12 +80,7 @@ def _estimated_log_determinant(posterior: IterativePosterior) -> float:
         nearby = IterativePosterior(
             own, posterior.genomic, observations, covariances, start, _PATH_TOLERANCE, 0
         )
-        total += (
-            weight
-            / 2
-            * 3
-            / root
-            * np.trace(nearby.marginals.traces[GENETIC] - anchor.marginals.traces[GENETIC])
-        )
+        _, traces = nearby.probed()
+        total += 1.5 * weight / root * np.trace(traces[GENETIC] - own.traces[GENETIC])
         start = nearby.solutions
     return total

@@ -14,7 +14,7 @@ from simlib.inference.mixed_model import MixedModel
 from simlib.models.design import animals_of
 from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
-from simlib.models.spec import INDEX, MARKER, Chains, Covariance, Model
+from simlib.models.spec import INDEX, MARKER, Chains, Model
 
 FEWEST_FOCAL = 3
 _STORED_AS = {"variance_factor": "spread"}  # format version 1 fixes the names in files
@@ -106,7 +106,6 @@ def evaluate(
     model: Model,
     split: Split,
     *,
-    start: dict[str, Covariance] | None = None,
     checkpoint: Path | None = None,
     genomic: SingleStep | None = None,
     mixed: MixedModel | None = None,
@@ -128,7 +127,7 @@ def evaluate(
         state = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{step}")
         return fit_dataset(data, model, sd=False, checkpoint=state, genomic=genomic, **more)
 
-    whole = estimated = fit(dataset, model, "variances", start=start, mixed=mixed, **judged)
+    whole = estimated = fit(dataset, model, "variances", mixed=mixed, **judged)
     held = replace(estimated.model, variances=estimated.covariances)
     sampled = (
         estimated.variances["lower"].notna().any()

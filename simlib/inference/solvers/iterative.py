@@ -48,7 +48,7 @@ class Solutions(NamedTuple):
 
 
 class Probes(NamedTuple):
-    """Random signs for each record, and what they get wrong of an anchor's leverages and traces.
+    """Random signs for each record, and their estimates of an anchor's leverages and traces.
 
     `strata` sorts the records into groups that are alike in how they differ from the anchor.
     """
@@ -56,17 +56,15 @@ class Probes(NamedTuple):
     signs: np.ndarray
     strata: np.ndarray
     anchor: ExactPosterior
-    leverage_error: np.ndarray
-    trace_errors: dict[str, np.ndarray]
+    leverage: np.ndarray
+    traces: dict[str, np.ndarray]
 
     @classmethod
     def on(cls, anchor: ExactPosterior, signs: np.ndarray, strata: np.ndarray) -> "Probes":
-        weighted, exact = times(anchor.observations.root, signs), anchor.marginals
+        weighted = times(anchor.observations.root, signs)
         theta = anchor.solve(weighted)
-        errors = {
-            name: trace - exact.traces[name] for name, trace in _traces(anchor, weighted, theta).items()
-        }
-        return cls(signs, strata, anchor, _leverage(anchor, weighted, theta) - exact.leverage, errors)
+        leverage, traces = _leverage(anchor, weighted, theta), _traces(anchor, weighted, theta)
+        return cls(signs, strata, anchor, leverage, traces)
 
 
 class IterativePosterior:
@@ -121,25 +119,28 @@ class IterativePosterior:
         solutions = self._solve(records / size, _RESPONSE_TOLERANCE)
         return Response(solutions.x * size, solutions.refined * size)
 
-    @cached_property
-    def marginals(self) -> Marginals:
-        """Unbiased leverages and traces, and covariances that pool the probes within each stratum."""
+    def probed(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The probes' own estimates of the leverages and the traces, which need no inverse of the anchor."""
         observations, solutions, probes = self.observations, self.solutions, self.probes
         # With the residual's share, the error of the leverages' sum is of second order in the solves'.
         left = times(observations.precision, solutions.residual[:, 1:])
         weighted, theta = times(observations.root, probes.signs, left), solutions.theta[:, 1:]
-        leverage = _leverage(self.anchor, weighted, theta) - probes.leverage_error
-        if sum(error.size for error in probes.trace_errors.values()) > 1:
+        leverage = _leverage(self.anchor, weighted, theta)
+        if sum(trace.size for trace in probes.traces.values()) > 1:
             # The parts of that sum are not of second order, so they use the refined solutions instead.
             weighted, theta = times(observations.root, probes.signs), solutions.refined[:, 1:]
-        probed = _traces(self.anchor, weighted, theta)
-        traces = {name: probed[name] - error for name, error in probes.trace_errors.items()}
+        return leverage, _traces(self.anchor, weighted, theta)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """Unbiased leverages and traces, and covariances that pool the probes within each stratum."""
+        observations, probes, exact = self.observations, self.probes, self.anchor.marginals
+        leverage, traces = self.probed()
+        leverage -= probes.leverage - exact.leverage
+        traces = {name: trace - (probes.traces[name] - exact.traces[name]) for name, trace in traces.items()}
 
         # The anchor's covariances, with each record's own site exchanged for its present one.
-        covariance, change = (
-            self.anchor.marginals.covariance,
-            observations.blocks - self.anchor.observations.blocks,
-        )
+        covariance, change = exact.covariance, observations.blocks - self.anchor.observations.blocks
         own = np.eye(covariance.shape[1]) + blocks.product(covariance, change)
         covariance = blocks.product(blocks.inverse(own), covariance)
         expected = np.clip(np.einsum("iac,ica->ia", observations.blocks, covariance), 0, 1)

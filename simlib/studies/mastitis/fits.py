@@ -9,6 +9,7 @@ import pandas as pd
 
 from simlib.dataset import Dataset
 from simlib.genetics.single_step import SingleStep
+from simlib.inference.mixed_model import MixedModel
 from simlib.models.engine import fit_dataset, rows_of, single_step
 from simlib.models.fitted import Fit
 from simlib.models.spec import Chains, Covariance, Model, Prior, Trait
@@ -56,17 +57,21 @@ class Comparison:
         self.variances: list[pd.DataFrame] = []
         self.reliabilities: list[pd.DataFrame] = []
         self.first_stage: dict[tuple[Trait, ...], list[Fit]] = {}  # whole, then partial
+        self.parts = {"whole": dataset, "training": dataset.without_records(self.split.held_out)}
+        # By traits and records, so that the pedigree's variances are sought once for all fits.
+        self._mixed: dict[tuple[tuple[Trait, ...], str], MixedModel] = {}
 
     def pedigree(self) -> None:
         """The pedigree models, which are also the first stage of the others."""
         data = self.dataset.without_genotypes()
         for two, traits in TRAITS.items():
             model, name = replace(self.model, traits=traits), Analysis(PEDIGREE, two).name
-            held = replace(model, variances=self._evaluate(name, data, model, None, None, True))
+            held = replace(model, variances=self._evaluate(name, data, model, None, True))
             parts = data, data.without_records(self.split.held_out)
             self.first_stage[traits] = [self._fit(part, held, sd=True) for part in parts]
         model = replace(self.model, traits=(CELL_SCORE,))
-        self.first_stage[model.traits] = [whole := self._fit(data, model, sd=True)]
+        whole = self._fit(data, model, mixed=self._shared(model, "whole"), sd=True)
+        self.first_stage[model.traits] = [whole]
         self._keep_variances(PEDIGREE, data, model, whole, None, True)
         for traits, (whole, *_) in self.first_stage.items():
             self._keep_reliabilities(Analysis(PEDIGREE, len(traits) == 2).name, "exact", whole)
@@ -88,12 +93,12 @@ class Comparison:
             few = len(h.genotyped) <= MANY_GENOTYPED
             for two, traits in TRAITS.items():
                 name = Analysis(method, two).name
-                model, start = replace(base, traits=traits), self.first_stage[traits][0].covariances
-                variances = self._evaluate(name, self.dataset, model, start, h, own and training)
+                model = replace(base, traits=traits)
+                variances = self._evaluate(name, self.dataset, model, h, own and training)
                 self._genomic_reliabilities(name, replace(model, variances=variances), h, few)
             if own and training:
                 model = replace(base, traits=(CELL_SCORE,))
-                whole = self._fit(self.dataset, model, self.first_stage[model.traits][0].covariances, h)
+                whole = self._fit(self.dataset, model, h, self._shared(model, "whole"))
                 self._keep_variances(method, self.dataset, model, whole, h, True)
                 if few:
                     self._genomic_reliabilities(method, replace(model, variances=whole.covariances), h, few)
@@ -104,8 +109,7 @@ class Comparison:
         response: Response = "ebv" if analysis.method == UNWEIGHTED_BAYESA else options.weighting
         prior = PAPER_PRIOR if analysis.two_traits and options.two_trait_prior == "paper" else None
         dgv = []
-        parts = {"whole": self.dataset, "training": self.dataset.without_records(self.split.held_out)}
-        for (records, data), first in zip(parts.items(), self.first_stage[traits], strict=True):
+        for (records, data), first in zip(self.parts.items(), self.first_stage[traits], strict=True):
             fit = second_stage(
                 data,
                 pseudo_records(data, "sire", first, response),
@@ -129,27 +133,28 @@ class Comparison:
         own = deregress(self.dataset.pedigree, values["ebv"].to_numpy(), values["reliability"].to_numpy())
         return pd.DataFrame({"value": own.value, "weight": own.weight})
 
+    def _shared(self, model: Model, records: str, start: dict[str, Covariance] | None = None) -> MixedModel:
+        key = model.traits, records
+        if key not in self._mixed:
+            self._mixed[key] = MixedModel(self.parts[records], model, start)
+        return self._mixed[key]
+
     def _fit(
         self,
         data: Dataset,
         model: Model,
-        start: dict[str, Covariance] | None = None,
         h: SingleStep | None = None,
+        mixed: MixedModel | None = None,
         sd: bool = False,
     ) -> Fit:
-        return fit_dataset(data, model, sd=sd, start=start, genomic=h, checkpoint=next(self.checkpoints))
+        return fit_dataset(data, model, sd=sd, genomic=h, mixed=mixed, checkpoint=next(self.checkpoints))
 
     def _evaluate(
-        self,
-        name: str,
-        data: Dataset,
-        model: Model,
-        start: dict[str, Covariance] | None,
-        h: SingleStep | None,
-        training: bool,
+        self, name: str, data: Dataset, model: Model, h: SingleStep | None, training: bool
     ) -> dict[str, Covariance]:
+        mixed = self._shared(model, "whole")
         (evaluation, *_), _, whole = evaluate(
-            data, model, self.split, start=start, checkpoint=next(self.checkpoints), genomic=h
+            data, model, self.split, checkpoint=next(self.checkpoints), genomic=h, mixed=mixed
         )
         self.evaluations[name] = replace(evaluation, name=name)
         self._keep_variances(name, data, model, whole, h, training)
@@ -160,7 +165,8 @@ class Comparison:
     ) -> None:
         self.variances.append(whole.variances.assign(model=name, records="whole"))
         if training:
-            fit = self._fit(data.without_records(self.split.held_out), model, whole.covariances, h)
+            mixed = self._shared(model, "training", whole.covariances)
+            fit = self._fit(data.without_records(self.split.held_out), model, h, mixed)
             self.variances.append(fit.variances.assign(model=name, records="training"))
 
     def _genomic_reliabilities(self, name: str, held: Model, h: SingleStep, few: bool) -> None:
