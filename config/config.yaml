@@ -1,7 +1,7 @@
 # The study that `snakemake` runs here. docs/settings.md explains the settings.
 # Results go to results/NAME unless --out is given.
 name: "bermann2021"
-# Which results of Bermann et al. (2021) to compare with: simulated (Tables 1, 2) or field (Table 3).
+# simulated or field: Bermann et al. (2021). mastitis: Parker Gaddis et al. (2015). null: no paper.
 paper: "simulated"
 # With the number of the replicate, it fixes every random draw.
 seed: 1
@@ -16,7 +16,7 @@ keep_histories: false
 
 # Chromosomes and loci.
 genome:
-  # chicken, cattle, a CSV file with the column bp or cM, or a list of chromosome lengths in cM.
+  # chicken, cattle, pig, sheep, salmon, a CSV file with the column bp or cM, or a list of cM.
   karyotype: "chicken"
   # physical takes 1 cM per Mb of a karyotype's bp; genetic takes its cM.
   map: "physical"
@@ -65,14 +65,14 @@ breeding:
   dam_replacement: 0.25
   # up makes a quarter of 10 sires 3; down makes it 2.
   round_half: "up"
-  # ebv (BLUP of the liability), tm or tmg (threshold model's EBV), phenotype, tbv or random.
+  # ebv (BLUP of the liability), tm, tmg, phenotype, tbv, random, one of models, or module:function.
   selection: "ebv"
 
 # Who has SNP genotypes.
 genotyping:
   # How many of the last generations are genotyped. 0 leaves out TMG.
   generations: 3
-  # all, survivors, or selected: the new parents, then the next best survivors.
+  # all, survivors, candidates (those that may breed), or selected: the new parents, then the next best.
   who: "all"
   # How many of those, drawn at random unless selected. null is all of them, or the new parents alone.
   per_generation: null

@@ -1,6 +1,5 @@
 """The `threshbreed` command. Each verb is imported only when it is used."""
 
-import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from cyclopts import App, CycloptsError
 
 from simlib import __version__
 from simlib.errors import ConvergenceError, InputError
+from simlib.process import exit_with
 
 _VERBS = (
     ("simulations", "run", "Run a simulation study and write its tables and report."),
@@ -36,10 +36,7 @@ def _app() -> App:
 
 def run() -> None:
     """The command as a process of its own."""
-    gc.set_threshold(50_000)  # the libraries' imports make many objects, and hardly any garbage
-    status = main()
-    gc.freeze()  # spares Python's last collection
-    sys.exit(status)
+    exit_with(main)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -34,7 +34,8 @@ def for_blas(most: int | None = None) -> AbstractContextManager[object]:
 def spread(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
     """Run kernels on threads. The caller fixes the tasks, so results do not depend on the thread count."""
     tasks = list(tasks)
-    if min(count(), len(tasks)) <= 1:
+    workers = count() if len(tasks) > 1 else 1
+    if workers == 1:
         return [work(task) for task in tasks]
-    with ThreadPoolExecutor(count()) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(work, tasks))

@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # A part may import the parts in its own line and in earlier ones.
 LAYERS = [
-    ["errors", "progress", "code_fingerprint", "control_groups", "threads"],
+    ["errors", "progress", "code_fingerprint", "control_groups", "threads", "process"],
     ["store"],
     ["jit"],
     ["numerics"],

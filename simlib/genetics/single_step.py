@@ -68,10 +68,8 @@ class SingleStep:
             self._common_root = np.sqrt(1 - blend) * self._populations
             self.note += "centred on the base population, whose frequencies come from the pedigree by GLS."
         else:
-            self.g, tuned = (
-                GenomicRelationship(genotypes),
-                tune and n > 1 and (pedigree.relates_animals or tune_unrelated),
-            )
+            self.g = GenomicRelationship(genotypes)
+            tuned = tune and n > 1 and (pedigree.relates_animals or tune_unrelated)
             self.note += f"at the observed allele frequencies, {'' if tuned else 'not '}tuned to A22."
             self._populations = ones
             if tuned:

@@ -88,10 +88,8 @@ def with_uncertain_variances(
     for k, own, shift in zip(readout.principal, draws, shifts, strict=True):
         weights, ebv = readout.merits[k].weights, readout.by_merit(mean)[k]
         form = np.einsum("a,b,abj->j", weights, weights, parameters.blocks[GENETIC].forms)
-        variance, centre = (
-            form @ with_one(free),
-            np.append(ebv[focal.animals], ebv[focal.base].mean())[:, None],
-        )
+        variance = form @ with_one(free)
+        centre = np.append(ebv[focal.animals], ebv[focal.base].mean())[:, None]
         unknown = np.clip((own.variance - centre[:-1].var()) / (variance * among), 0, 1)
         growth = np.exp(np.clip(form[:-1] @ moves / variance, -_FURTHEST, _FURTHEST) * unknown / 2)
         moved = centre + shift + (np.vstack([own.values.T, own.base]) - centre) * growth

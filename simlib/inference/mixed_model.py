@@ -313,7 +313,6 @@ class MixedModel:
         self, found: Approximation, profile: Profile | None, source: Source
     ) -> dict[str, float | str]:
         """At its top if this model's variances were estimated, and otherwise at the values that were held."""
-
         if found.posterior.equations.elimination.has_sparse_tail:
             return {}
 

@@ -1,6 +1,7 @@
 """Genotype quality control, on the packed bits."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -51,13 +52,13 @@ def control_quality(
             _drop_conflicts(sieve, *_genotyped_pairs(pedigree, rows, tested), limits.conflicts)
         snps = np.flatnonzero(sieve.kept["snp"])
         snps = snps[np.linspace(0, len(snps) - 1, min(len(snps), SAMPLE_SNPS)).astype(int)]
-        sample = genotypes.take_snps(snps)
+        sample = cache(lambda: genotypes.take_snps(snps))
         if limits.duplicates > 0:
-            sketch = sample.take_snps(maf[snps] >= np.median(maf[snps]))
+            sketch = sample().take_snps(maf[snps] >= np.median(maf[snps]))
             original = _originals(sieve, tested, sketch, 1 - rate[tested].min(), limits.duplicates)
             _drop_duplicates(sieve, original, pedigree, rows)
         if pedigree is not None and limits.conflicts < 1 and not limits.blupf90_rules:
-            _drop_misfits(sieve, pedigree, rows, sample)
+            _drop_misfits(sieve, pedigree, rows, sample())
 
     passed = _select(genotypes, np.flatnonzero(sieve.kept["animal"]), sieve.kept["snp"])
     return passed, pd.DataFrame(sieve.findings, columns=FINDINGS)

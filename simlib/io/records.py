@@ -26,11 +26,8 @@ from simlib.io.tables.sheets import Sheet, Source, open_sheet
 from simlib.models.coding import UNKNOWN_DAM
 from simlib.models.spec import DAM, Model
 
-FAMILIES = (
-    "sire",
-    "dam",
-    "family",
-)  # as the `extra` column, these are the pedigree's if the records lack them
+# As the `extra` column, these are the pedigree's if the records lack them.
+FAMILIES = ("sire", "dam", "family")
 
 
 @dataclass(frozen=True, eq=False)

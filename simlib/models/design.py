@@ -139,14 +139,12 @@ class Design:
         if {label, cluster_name(label)} & given:
             return cluster_name(label) in given
         for a in set(model.traits_of("fixed", name)) & set(model.categorical):
-            classes, others = (
-                self._classes(name, [a]),
-                [
-                    plain_codes(self.records, other)
-                    for role, other in model.effects
-                    if role in ("fixed", "random") and other != name and a in model.traits_of(role, other)
-                ],
-            )
+            classes = self._classes(name, [a])
+            others = [
+                plain_codes(self.records, other)
+                for role, other in model.effects
+                if role in ("fixed", "random") and other != name and a in model.traits_of(role, other)
+            ]
             clusters = clusters_of(classes, self.animals, self.pedigree)
             if clusters_differ(classes, clusters, self.y[:, a], others):
                 return True

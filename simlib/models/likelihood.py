@@ -141,18 +141,14 @@ class Likelihood:
     def observations(self, values: Values, sites: list[Sites]) -> Observations:
         """The Gaussian model that stands for the records."""
         design, residual = self.design, values.covariances[RESIDUAL]
-        roots, whitened = (
-            np.zeros((self.rows, design.traits, design.traits)),
-            np.zeros((self.rows, design.traits)),
-        )
+        roots = np.zeros((self.rows, design.traits, design.traits))
+        whitened = np.zeros((self.rows, design.traits))
         log_constant = 0.0
         for pattern, site in zip(self.patterns, sites, strict=True):
             rows, linear, categorical = pattern.rows, pattern.linear, pattern.categorical
             if len(linear):
-                root, weights = (
-                    np.linalg.cholesky(pattern.given_linear(residual)[0]),
-                    np.sqrt(design.weights[rows]),
-                )
+                root = np.linalg.cholesky(pattern.given_linear(residual)[0])
+                weights = np.sqrt(design.weights[rows])
                 roots[np.ix_(rows, linear, linear)] = weights[:, None, None] * root
                 whitened[np.ix_(rows, linear)] = weights[:, None] * (pattern.y @ root)
                 log_constant += len(rows) * np.log(np.diag(root) / np.sqrt(2 * np.pi)).sum()

@@ -67,10 +67,8 @@ class Predictor:
         shape, regression = (len(records), len(self.residual)), coefficients(records, self.model)
         out = Expected(np.zeros(shape), np.zeros(shape), np.tile(self.residual, (len(records), 1)))
         for part in self.parts:
-            columns, values = (
-                parts_of(part.source, records) if part.source else [],
-                regression.get(part.effect, 1.0),
-            )
+            columns = parts_of(part.source, records) if part.source else []
+            values = regression.get(part.effect, 1.0)
             if part.role == "covariate":
                 values = records[columns.pop(0)].to_numpy(float)
             codes = codes_among(part.levels, records, columns)

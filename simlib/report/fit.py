@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LARGEST_WINDOWS, _MOST_TRACES = 10, 16
-HEADINGS = {"se": "standard error", "lower": "95% lower", "upper": "95% upper"}
+INTERVAL_HEADINGS = {"lower": "95% lower", "upper": "95% upper"}
+HEADINGS = {"se": "standard error"} | INTERVAL_HEADINGS
 
 
 def checks_context(summary: pd.DataFrame | None, log: Log) -> dict[str, Any]:

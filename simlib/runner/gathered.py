@@ -111,10 +111,8 @@ class Gathered:
 
     def departures(self, preset: str, free: tuple[str, ...]) -> dict[str, list[str]]:
         """By scenario, the settings in which it is not the preset's design, but for the `free` ones."""
-        design, free = (
-            load_study(preset).scenarios[0].values,
-            tuple(f"{name}." for name in _NOT_THE_DESIGN + free),
-        )
+        design = load_study(preset).scenarios[0].values
+        free = tuple(f"{name}." for name in _NOT_THE_DESIGN + free)
         return {
             scenario.name: [
                 name

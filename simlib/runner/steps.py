@@ -4,7 +4,6 @@ A replicate's step takes the file of its settings, the number of the replicate, 
 A replicate that cannot be fitted is a result too: its files then hold the group `failure`, and nothing else.
 """
 
-import gc
 import json
 import sys
 import time
@@ -18,6 +17,7 @@ from numpy.linalg import LinAlgError
 from simlib import threads
 from simlib.errors import ConvergenceError, InputError, OwnCodeError, TooLargeError
 from simlib.numerics import memory
+from simlib.process import exit_with
 from simlib.runner import replicate
 from simlib.runner.papers import part
 from simlib.runner.parsing import parse
@@ -96,9 +96,8 @@ def _run(step: str, settings: Settings, number: int, files: list[Path]) -> None:
     )
     if failure is None:
         try:
-            with (
-                nullcontext() if step == "history" else threads.for_blas(1)
-            ):  # its sums differ by thread count
+            # BLAS's sums differ by its number of threads.
+            with nullcontext() if step == "history" else threads.for_blas(1):
                 work(settings, number, *files)
             return
         except (TooLargeError, OwnCodeError):
@@ -142,7 +141,4 @@ def main(step: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(50_000)  # the libraries' imports make many objects, and hardly any garbage
-    status = main(*sys.argv[1:])
-    gc.freeze()  # spares Python's last collection, which is a tenth of a short job's time
-    sys.exit(status)
+    exit_with(lambda: main(*sys.argv[1:]))

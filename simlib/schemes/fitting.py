@@ -18,7 +18,7 @@ from simlib.schemes import own_code
 from simlib.schemes.model_options import StudyModel, rivals
 from simlib.schemes.scales import simulated_variances
 from simlib.simulation.components import Components
-from simlib.simulation.trait_design import MATERNAL
+from simlib.simulation.trait_design import MATERNAL_SUFFIX
 from simlib.validation.evaluation import Evaluation, Split, evaluate, evaluate_models, from_solutions
 
 
@@ -30,7 +30,7 @@ def breeding_values(chosen: StudyModel, dataset: Dataset, components: Components
     fit, ids = fit_dataset(data, model, sd=False), pd.Index(animals_of(data, model).ids, name="id")
     table = pd.DataFrame(fit.ebv, ids, [*model.trait_names, INDEX][: fit.ebv.shape[1]])
     for name, rows in fit.breeding_values.query("effect == 'maternal'").groupby("trait", sort=False):
-        table[f"{name}{MATERNAL}"] = rows.set_index("id")["ebv"]
+        table[f"{name}{MATERNAL_SUFFIX}"] = rows.set_index("id")["ebv"]
     return table
 
 

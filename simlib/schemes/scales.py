@@ -8,7 +8,7 @@ import pandas as pd
 from simlib.models.spec import DAM, GENETIC, RESIDUAL, Covariance, Model
 from simlib.schemes.model_options import has_term
 from simlib.simulation.components import Components
-from simlib.simulation.trait_design import MATERNAL
+from simlib.simulation.trait_design import MATERNAL_SUFFIX
 
 
 def scales(model: Model, components: Components, records: pd.DataFrame) -> np.ndarray:
@@ -25,11 +25,9 @@ def scales(model: Model, components: Components, records: pd.DataFrame) -> np.nd
 
 def simulated_variances(model: Model, components: Components, records: pd.DataFrame) -> dict[str, Covariance]:
     """As `Model.variances`. A term that was not simulated is left to be estimated."""
-    scale, parts, names = (
-        scales(model, components, records),
-        _as_modelled(model, components),
-        model.trait_names,
-    )
+    scale = scales(model, components, records)
+    parts = _as_modelled(model, components)
+    names = model.trait_names
     residual = parts.pop(RESIDUAL) * np.outer(scale, scale)
     for a, trait in enumerate(model.traits):
         simulated = components.traits[trait.name]
@@ -42,7 +40,7 @@ def simulated_variances(model: Model, components: Components, records: pd.DataFr
     held = {RESIDUAL: residual}
 
     mothered = model.traits_of("maternal", DAM) if model.maternal else []
-    merits = [*names, *(names[a] + MATERNAL for a in mothered)]
+    merits = [*names, *(names[a] + MATERNAL_SUFFIX for a in mothered)]
     if {*merits} <= {*components.merits} and not model.regression:
         rows, unit = [components.merits.index(merit) for merit in merits], np.append(scale, scale[mothered])
         held[GENETIC] = (

@@ -196,10 +196,8 @@ class Scheme:
         merit = born + self.rng.random(len(parents)) if on is None else self._values(parents, on, False)
         places, lowest = np.empty(len(new), int), np.nan_to_num(-merit, nan=np.inf, posinf=np.inf)
         for is_male in (True, False):
-            entering, leaving = (
-                np.flatnonzero(new.male == is_male),
-                best_first(lowest, parents.male == is_male),
-            )
+            entering = np.flatnonzero(new.male == is_male)
+            leaving = best_first(lowest, parents.male == is_male)
             if len(entering) > len(leaving) or np.isin(new.rows, parents.rows).any():
                 raise InputError(
                     "the new parents must be other animals than the old, and no more of either sex"

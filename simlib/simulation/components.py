@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simlib.errors import InputError
-from simlib.simulation.trait_design import MATERNAL, Correlations, TraitDesign
+from simlib.simulation.trait_design import MATERNAL_SUFFIX, Correlations, TraitDesign
 
 _ROUNDING = 1e-9
 
@@ -34,7 +34,7 @@ class Components:
         """From the shares of each trait's variance."""
         given = correlations or Correlations()
         genetic = {name: trait.variance * trait.heritability for name, trait in traits.items()}
-        genetic |= {name + MATERNAL: trait.variance * trait.maternal for name, trait in traits.items()}
+        genetic |= {name + MATERNAL_SUFFIX: trait.variance * trait.maternal for name, trait in traits.items()}
         both, count = _covariance("genetic", genetic, given.genetic), len(traits)
         shared = {
             group: _covariance(
@@ -61,12 +61,17 @@ class Components:
     @property
     def merits(self) -> list[str]:
         """The names of an animal's genetic values."""
-        return [*self.traits, *(name + MATERNAL for name, trait in self.traits.items() if trait.maternal)]
+        return [
+            *self.traits,
+            *(name + MATERNAL_SUFFIX for name, trait in self.traits.items() if trait.maternal),
+        ]
 
     @property
     def from_dam(self) -> np.ndarray:
         """Merits by traits: what of a dam's genetic values enters her offspring's records."""
-        return np.array([[merit == name + MATERNAL for name in self.traits] for merit in self.merits], float)
+        return np.array(
+            [[merit == name + MATERNAL_SUFFIX for name in self.traits] for merit in self.merits], float
+        )
 
     @property
     def direct(self) -> np.ndarray:

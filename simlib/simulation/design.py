@@ -132,10 +132,8 @@ class BreedingDesign(Section):
         sources = []
         for sex, total in (("male", self.sires), ("female", self.dams)):
             entries = [e for e in self.founders if e.sex == sex] or [Founders.model_validate({"sex": sex})]
-            rest, open_ended = (
-                total - sum(e.count or 0 for e in entries),
-                sum(e.count is None for e in entries),
-            )
+            rest = total - sum(e.count or 0 for e in entries)
+            open_ended = sum(e.count is None for e in entries)
             if rest < 0 or open_ended > 1 or (rest and not open_ended):
                 raise InputError(f"breeding.founders: the counts of {sex}s must add up to {total}")
             sources += [e.model_copy(update={"count": rest}) if e.count is None else e for e in entries]

@@ -13,7 +13,7 @@ from simlib.simulation.design import (
     too_few_segregating,
 )
 from simlib.simulation.theory import expected_heterozygosity
-from simlib.simulation.trait_design import MATERNAL, TraitDesign
+from simlib.simulation.trait_design import MATERNAL_SUFFIX, TraitDesign
 
 MOST_TRAITS = 100
 # Columns of the records, and names that the tables give to other things.
@@ -30,7 +30,7 @@ def check_traits(design: SimulationDesign) -> None:
     for name in design.traits:
         if not re.fullmatch(r"[^\W\d]\w*", name) or lower.count(name.lower()) > 1:
             raise InputError(f"traits.{name}: a name has letters, digits and _, and differs from the others")
-        if name.lower() in _TAKEN or name.endswith(MATERNAL) or name.startswith("probit"):
+        if name.lower() in _TAKEN or name.endswith(MATERNAL_SUFFIX) or name.startswith("probit"):
             raise InputError(f"traits.{name}: that name has another meaning here; choose another")
     for prefix, trait in _by_setting(design).items():
         for setting, kinds in _ONLY_FOR.items():

@@ -8,7 +8,7 @@ from simlib.models.spec import Kind
 from simlib.simulation.section import Section
 
 ONLY_TRAIT = "y"  # of a study that lists no traits
-MATERNAL = "_maternal"  # ends the name of a trait's maternal genetic effect
+MATERNAL_SUFFIX = "_maternal"  # ends the name of a trait's maternal genetic effect
 Who = Literal["all", "females", "males", "sibs", "candidates", "survivors"]
 Threshold = Literal["by_generation", "fixed"]
 Pairs = dict[str, Annotated[float, Field(gt=-1, lt=1)]]

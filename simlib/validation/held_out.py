@@ -9,10 +9,10 @@ from scipy.special import logit
 
 from simlib.models.spec import Model
 from simlib.validation.evaluation import Split, Validation
+from simlib.validation.lr import varies
 from simlib.validation.scores import COLUMNS, paired_differences, scores
 
 BINS, FEWEST_IN_BIN = 10, 30
-_ROUNDING = 1e-9  # EBV that differ by less than this share of the whole ones' SD predict nothing
 
 
 def held_out_table(
@@ -40,9 +40,9 @@ def held_out_table(
     expected = adjuster.whole.predictor.observed_scale(
         own[rows].mean(axis=0) + other, variance[rows].mean(axis=0)
     )
-    varies = ebv[rows].std() > _ROUNDING * validation.whole.ebv[:, trait].std()
+    predicts = varies(ebv[rows], validation.whole.ebv[:, trait])
     table = {"animal": animals, "is_focal": is_focal, "copies": _copies(late, model), "y": y}
-    table |= {"adjusted": y - expected[:, trait], "predicted": predicted, "ebv": ebv if varies else np.nan}
+    table |= {"adjusted": y - expected[:, trait], "predicted": predicted, "ebv": ebv if predicts else np.nan}
     table["probability"] = predicted if trait in model.categorical else np.nan
     if trait not in model.categorical and records[name].nunique() == 2:
         low, high = records[name].min(), records[name].max()

@@ -9,7 +9,7 @@ from simlib.validation.evaluation import Evaluation
 COLUMNS = ["model", "statistic", "estimate", "lower", "upper", "realised", "true"]
 _ACCURACIES = ("accuracy", "accuracy_as_published", "accuracy_base_variance")
 _GENOMIC_GAINS = ("accuracy_gain", "gain_from_genotypes", "gain_from_genotypes_adjusted")
-_ROUNDING = 1e-9  # breeding values that vary less than this share of the whole ones' SD do not vary
+_ROUNDING = 1e-9  # of the whole EBV's SD
 
 
 def lr_statistics(evaluations: list[Evaluation], truth: pd.Series | None = None) -> pd.DataFrame:
@@ -109,10 +109,15 @@ def _level(evaluation: Evaluation) -> float:
     )
 
 
+def varies(partial: np.ndarray, whole: np.ndarray) -> bool:
+    """Partial EBV that differ only by rounding predict nothing."""
+    return bool(partial.std() > _ROUNDING * whole.std())
+
+
 def _varying(evaluation: Evaluation) -> np.ndarray:
-    """The focal animals' partial EBV; NaN if they are all alike, since then they predict nothing."""
+    """The focal animals' partial EBV, or NaN if they are all alike."""
     partial = evaluation.partial[evaluation.focal]
-    return partial if partial.std() > _ROUNDING * evaluation.whole.std() else np.full(len(partial), np.nan)
+    return partial if varies(partial, evaluation.whole) else np.full(len(partial), np.nan)
 
 
 def _cov(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -54,10 +54,8 @@ def areas_under_curve(
 ) -> np.ndarray:
     """The chance that a case scores above a control, with ties as a half (Hanley and McNeil 1982)."""
     cases, controls, everyone = weights * y, weights * (1 - y), np.zeros(len(y), int)
-    as_case, as_control = (
-        cases * _below(score, controls, everyone),
-        controls * _below(-score, cases, everyone),
-    )
+    as_case = cases * _below(score, controls, everyone)
+    as_control = controls * _below(-score, cases, everyone)
     # A family takes its cases' pairs and its controls' pairs with it, and the pairs within it count in both.
     lost = np.bincount(families, as_case + as_control - cases * _below(score, controls, families))
     return (as_case.sum() - np.append(0, lost)) / (_sums(cases, families) * _sums(controls, families))

@@ -7,7 +7,8 @@ import pytest
 from simlib.dataset import Dataset
 from simlib.errors import ConvergenceError, InputError
 from simlib.inference.mcmc import chains
-from simlib.inference.mcmc.chains import Draw, fingerprint, run_chains
+from simlib.inference.mcmc.chains import fingerprint, run_chains
+from simlib.inference.mcmc.tallies import Draw
 from simlib.models.spec import Chains, Model, Trait
 from simlib.report.traces import trace_figure
 

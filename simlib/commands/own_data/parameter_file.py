@@ -139,10 +139,8 @@ def _confirm_frequencies(file: ParameterFile, inputs: Inputs) -> None:
             for name in ("alphabeta", "gammadelta", "tunedg", "whichfreqscale")
             for x in options[name].numbers()
         ]
-        theirs, expected = (
-            [*given, *settings],
-            [*ours.frequencies, ours.alpha, ours.beta, 0, ours.delta, 0, 0],
-        )
+        theirs = [*given, *settings]
+        expected = [*ours.frequencies, ours.alpha, ours.beta, 0, ours.delta, 0, 0]
         if len(theirs) == len(expected) and np.allclose(theirs, expected, rtol=0, atol=_SAME_FREQUENCY):
             return
     options["whichfreq"].refuse(

@@ -37,10 +37,8 @@ def predict(options: PredictOptions) -> PredictionResult:
     """
     if options.genotypes is None and options.pedigree is None:
         raise InputError("give the new animals' --genotypes, their --pedigree, or both")
-    sources, log = (
-        (options.model, options.pedigree, *several(options.genotypes), *several(options.map)),
-        Log(),
-    )
+    sources = (options.model, options.pedigree, *several(options.genotypes), *several(options.map))
+    log = Log()
     folder = PredictionResult.folder(options.out, sources)
     model = options.model if isinstance(options.model, FittedModel) else FittedModel.load(Path(options.model))
     pedigree = model.pedigree if options.pedigree is None else _pedigree(model, options, log)

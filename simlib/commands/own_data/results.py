@@ -15,14 +15,14 @@ from simlib.io.folder import OutputFolder
 from simlib.io.log import count_findings
 from simlib.models.saved import MODEL_FILE, FittedModel
 from simlib.options.keywords import Folder, GenotypeTables, Table, Tables
-from simlib.report.fit import fit_in_words
+from simlib.report.fit import INTERVAL_HEADINGS, fit_in_words
 from simlib.report.page import Report, as_svg, write_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CHECKPOINT = "checkpoint"  # how the names of the samplers' states start
-_LIMITS = {"lower": "95% lower", "upper": "95% upper"}
+_TABLE_FORM = {"index": False, "na_rep": "", "float_format": "{:.4g}".format}
 Part: TypeAlias = str | pd.DataFrame
 
 
@@ -47,9 +47,8 @@ class Result:
 
     def summary(self) -> str:
         """The findings, the notes and the main numbers, as the command line prints them."""
-        form = {"index": False, "na_rep": "", "float_format": "{:.4g}".format}
         return "\n\n".join(
-            part if isinstance(part, str) else part.to_string(**form) for part in self._parts()
+            part if isinstance(part, str) else part.to_string(**_TABLE_FORM) for part in self._parts()
         )
 
     def plot(self) -> dict[str, "Figure"]:
@@ -64,11 +63,10 @@ class Result:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        form = {"index": False, "na_rep": "", "float_format": "{:.4g}".format}
         return "".join(
             "<p>{}</p>".format(escape(part).replace("\n", "<br>"))
             if isinstance(part, str)
-            else part.to_html(**form)
+            else part.to_html(**_TABLE_FORM)
             for part in self._parts()
         )
 
@@ -191,7 +189,10 @@ class FitResult(Result):
 
     def _numbers(self) -> list[Part]:
         variances = self.variances[["trait", "component", "estimate", "se", "lower", "upper", "scale"]]
-        return [variances.rename(columns=_LIMITS), fit_in_words(dict(self.fit.itertuples(index=False)))]
+        return [
+            variances.rename(columns=INTERVAL_HEADINGS),
+            fit_in_words(dict(self.fit.itertuples(index=False))),
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -218,4 +219,4 @@ class ValidationResult(Result):
             )
         table = pd.concat(tables)[["trait", "model", "statistic", "estimate", "lower", "upper"]]
         table = table if table["trait"].nunique() > 1 else table.drop(columns="trait")
-        return [table.rename(columns=_LIMITS), *self.verdict]
+        return [table.rename(columns=INTERVAL_HEADINGS), *self.verdict]

@@ -64,10 +64,8 @@ def validate(options: ValidateOptions) -> ValidationResult:
 
     if options.records is None:
         log, summary, born, animals = Log(), None, None, None
-        file, words = (
-            load_pedigree(options, str(options.id or "id"), log),
-            "The focal animals are those listed.",
-        )
+        file = load_pedigree(options, str(options.id or "id"), log)
+        words = "The focal animals are those listed."
         pedigree = file.pedigree if file else None
         announce(log)
     else:
@@ -96,10 +94,8 @@ def validate(options: ValidateOptions) -> ValidationResult:
     merged: dict[str, Any] = {
         name: pd.concat([each.tables.get(name) for each in judged], ignore_index=True) for name in names
     }
-    paragraphs, validations = (
-        [p for each in judged for p in each.verdict],
-        [v for r in runs for v in r.validations],
-    )
+    paragraphs = [p for each in judged for p in each.verdict]
+    validations = [v for r in runs for v in r.validations]
     if second:
         merged["comparison"] = tables.comparison(*runs)
         paragraphs = [*comparison_verdict(merged["comparison"]), *paragraphs]
@@ -120,11 +116,9 @@ def validate(options: ValidateOptions) -> ValidationResult:
 
 
 def _refuse_mixed_modes(options: ValidateOptions) -> None:
-    by_time, by_folds, is_external = (
-        options.split_by is not None,
-        options.folds is not None,
-        options.partial is not None,
-    )
+    by_time = options.split_by is not None
+    by_folds = options.folds is not None
+    is_external = options.partial is not None
     if by_time != (options.from_ is not None) or by_folds == (by_time or options.focal is not None):
         raise InputError(
             "say which records to hold out: --split-by COLUMN with --from VALUE, or --focal FILE; "
@@ -173,10 +167,8 @@ def _run(inputs: Inputs, split: Split, suffix: str, folder: Path | None) -> Run:
 
 def _judged(run: Run, inputs: Inputs) -> Judged:
     by_trait, whole = run.by_trait(), run.validations[0].whole
-    found, free = (
-        tables.of_evaluations(by_trait) | tables.of_fits(run),
-        freely_estimated(inputs.dataset, whole),
-    )
+    found = tables.of_evaluations(by_trait) | tables.of_fits(run)
+    free = freely_estimated(inputs.dataset, whole)
     without_variance = tables.without_variance(free or whole, by_trait)
     paragraphs = verdict(found["validation"], found["predictive"], objections(whole, free), without_variance)
     return Judged(by_trait, found, paragraphs)

@@ -111,10 +111,8 @@ def _summarise(sampler: BayesA, posterior: Posterior, relatives: Relatives, draw
     covariances, intervals = sampled_variances(posterior, sampler.quantities)
     weights = np.array([merit.weights for merit in readout.merits]).T
     edges = np.cumsum([sampler.animals * design.traits, len(readout.effects)])
-    (genomic, effects, _), (genomic_sd, effects_sd, _) = (
-        np.split(posterior.mean, edges),
-        np.split(posterior.sd, edges),
-    )
+    genomic, effects, _ = np.split(posterior.mean, edges)
+    genomic_sd, effects_sd, _ = np.split(posterior.sd, edges)
     sd = design.model.breeding_factor * genomic_sd.reshape(-1, design.traits)
     if design.model.index:
         sd = np.column_stack([sd, draws[..., -1].std(axis=0)])

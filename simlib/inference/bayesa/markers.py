@@ -257,12 +257,10 @@ def _sweep(
     radix, width = values.shape[1], cross.shape[1]
     table, sums, sides, changes = _zeros(256), _zeros(256), _zeros(width), _zeros(width)
     prior, prior_off = precisions[0], precisions[1]
-    gain, gain_off, data, data_off = (
-        load(matrices, 0),
-        load(matrices, 1),
-        load(matrices, 2),
-        load(matrices, 3),
-    )
+    gain = load(matrices, 0)
+    gain_off = load(matrices, 1)
+    data = load(matrices, 2)
+    data_off = load(matrices, 3)
     root, root_off, zero = load(matrices, 4), load(matrices, 5), fill(0)
     for group in range(len(codes)):
         last, first, size = max(group - 1, 0), group * width, radix**width

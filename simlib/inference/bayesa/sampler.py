@@ -12,7 +12,8 @@ from scipy.special import log_ndtr
 from simlib.errors import InputError
 from simlib.inference.bayesa.markers import Markers, change_basis, draw_precisions
 from simlib.inference.bayesa.terms import Component, FixedBlock, Priors
-from simlib.inference.mcmc.chains import Draw, State
+from simlib.inference.mcmc.chains import State
+from simlib.inference.mcmc.tallies import Draw
 from simlib.models.coding import incidence
 from simlib.models.design import Design
 from simlib.models.parameters import Parameters
@@ -24,6 +25,7 @@ from simlib.numerics.lanes import WIDTH
 from simlib.numerics.truncated import truncated_normals
 
 ROUNDING_LIMIT = 200  # sweeps' worth of rounding in the genomic values, before they are computed afresh
+_CHAINS, _ROUNDS, _ROUNDING = range(3)  # the entries of a state's counts
 
 
 class BayesA:
@@ -65,7 +67,7 @@ class BayesA:
             return factors[:, None, None] * component.start
 
         state = {
-            "counts": np.array([chains, 0.0, 0.0]),  # chains, rounds, rounding
+            "counts": np.array([chains, 0.0, 0.0]),
             "standard": np.zeros((packs, size, WIDTH), np.float32),
             "precisions": np.zeros((packs, 2, size, WIDTH), np.float32),
             "root": np.linalg.cholesky(dispersed(priors.marker)),
@@ -105,9 +107,9 @@ class BayesA:
         if not (priors.residual.fixed or self.binary.all()):
             drawn = _covariance(rng, priors.residual, state["latent"] - state["fitted"], self.weights)
             state["residual"] = _unit_liability(drawn, self.binary)
-        if state["counts"][1] % self.variance_interval == 0 or warming:
+        if state["counts"][_ROUNDS] % self.variance_interval == 0 or warming:
             self._marker_variances(state, rng)
-        state["counts"][1] += 1
+        state["counts"][_ROUNDS] += 1
         return self._draw(state, self._sweep(state, rng, np.linalg.inv(state["residual"])))
 
     def _given_other(self, state: State, t: int, precision: np.ndarray) -> np.ndarray:
@@ -170,10 +172,8 @@ class BayesA:
         block, traits, chains = self.fixed[t], self.design.traits, len(precision)
         x = np.empty((chains, traits + 1, len(self.weights)))
         x[:, :traits], x[:, traits] = state["genomic"].take(self.animal, axis=2), block.ones
-        mean, weight = (
-            self._given_other(state, t, precision),
-            precision[:, t, t, None] * self.weights * self.seen[t],
-        )
+        mean = self._given_other(state, t, precision)
+        weight = precision[:, t, t, None] * self.weights * self.seen[t]
         prior = np.tile(traits / self.priors.marker.value[t, t], (chains, traits + 1))
         pull, prior[:, traits] = block.prior_of_mean(state[f"fixed{t}"], state["residual"][:, t, t])
         pull = np.column_stack([prior[:, :traits] * state["root"][:, t], pull])
@@ -228,16 +228,16 @@ class BayesA:
         blur = (
             inverse**2 * state["residual"].diagonal(axis1=1, axis2=2)[:, None]
         ).max() / markers.squares.mean()
-        state["counts"][2] += 1 + np.sqrt(blur)
-        if state["counts"][2] > ROUNDING_LIMIT:
-            state["counts"][2] = 0
+        state["counts"][_ROUNDING] += 1 + np.sqrt(blur)
+        if state["counts"][_ROUNDING] > ROUNDING_LIMIT:
+            state["counts"][_ROUNDING] = 0
             change = root @ (markers.times(state["standard"], markers.codes).reshape(genomic.shape) - genomic)
         genomic += inverse @ change
         state["fitted"] += change.take(self.animal, axis=2)
         return effects
 
     def _draw(self, state: State, effects: np.ndarray) -> Draw:
-        markers, traits, chains = self.markers, self.design.traits, int(state["counts"][0])
+        markers, traits, chains = self.markers, self.design.traits, int(state["counts"][_CHAINS])
         values = np.empty((len(state["root"]), traits, self.animals))
         values[..., markers.recorded] = state["root"] @ state["genomic"]
         values[..., markers.others] = markers.times(effects, markers.other_codes).reshape(

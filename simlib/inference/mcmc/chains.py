@@ -20,8 +20,6 @@ from simlib.models.spec import Chains, Model
 from simlib.progress import Progress
 from simlib.store import load_arrays, save_arrays
 
-__all__ = ["Draw", "Posterior", "Sampler", "State", "fingerprint", "run_chains"]
-
 State = dict[str, np.ndarray]
 
 RHAT_LIMIT = 1.05

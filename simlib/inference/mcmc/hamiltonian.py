@@ -8,8 +8,9 @@ import numpy as np
 from simlib.inference.ep import Approximation
 from simlib.inference.focal import Focal
 from simlib.inference.marker_effects import back_solved
-from simlib.inference.mcmc.chains import Draw, Posterior, State, run_chains
+from simlib.inference.mcmc.chains import Posterior, State, run_chains
 from simlib.inference.mcmc.summary import sampled_variances, with_chains
+from simlib.inference.mcmc.tallies import Draw
 from simlib.inference.mcmc.whitened import Point, WhitenedPosterior
 from simlib.inference.variances.intervals import Profile
 from simlib.inference.variances.surface import Surface
@@ -27,10 +28,8 @@ _QUARTER_TURN, _LONGER_TURN = np.pi / 2, 2.0
 _ACCEPTANCE = 0.85
 _MAX_STEPS = 100
 _FIRST_STEP, _LEAST_STEP = 0.2, 0.01
-_FREE_ROUNDS, _FREE_LOSS = (
-    3,
-    20,
-)  # burn-in starts by accepting this loss of log density, to leave EP's Gaussian
+# Burn-in starts with rounds that accept this loss of log density, to leave EP's Gaussian.
+_FREE_ROUNDS, _FREE_LOSS = 3, 20
 _FINE_SHARE, _FINER = 0.05, 3  # now and then the steps are finer, which frees a chain from a stiff corner
 # The parameters' mass mixes two precisions: that given the effects, which is the variance of their slopes
 # and keeps steps stable, and the marginal one, which lets a turn carry them across their posterior.
@@ -55,10 +54,8 @@ class Hamiltonian:
     def start(self, rng: np.random.Generator, chains: int) -> State:
         """Draws from EP's approximation."""
         target = self.target
-        z, normals = (
-            rng.standard_normal((target.size, chains)),
-            rng.standard_normal((len(target.centre), chains)),
-        )
+        z = rng.standard_normal((target.size, chains))
+        normals = rng.standard_normal((len(target.centre), chains))
         free = target.centre[:, None] + np.clip(
             np.linalg.cholesky(np.linalg.inv(target.information)) @ normals, -1, 1
         )
@@ -192,10 +189,8 @@ def sample(
 
 
 def _focal_draws(chains: Posterior, readout: Readout) -> list[FocalDraws]:
-    df, parts = (
-        min(len(chains.kept), chains.effective_size) - 1,
-        np.hsplit(chains.kept, len(readout.principal)),
-    )
+    df = min(len(chains.kept), chains.effective_size) - 1
+    parts = np.hsplit(chains.kept, len(readout.principal))
     return [
         FocalDraws(kept[:, :-1], kept[:, -1], float(chains.traces[_focal_variance(readout, k)].mean()), df)
         for k, kept in zip(readout.principal, parts, strict=True)

@@ -59,10 +59,8 @@ def _fill(block: Block, unbounded: np.ndarray, free: np.ndarray) -> np.ndarray:
     for a in range(1, width):
         left = np.ones(batch)
         for b in range(a):
-            centre, radius = (
-                (root[..., a, :b] * root[..., b, :b]).sum(axis=-1),
-                root[..., b, b] * np.sqrt(left),
-            )
+            centre = (root[..., a, :b] * root[..., b, :b]).sum(axis=-1)
+            radius = root[..., b, b] * np.sqrt(left)
             if block.is_free[a, b]:
                 share = np.tanh(unbounded[..., place[a, b]])
                 free[..., place[a, b]] = (centre + radius * share) * sd[..., a] * sd[..., b]

@@ -52,11 +52,9 @@ class WhitenedPosterior:
     def __init__(self, surface: Surface, found: Approximation, covariance: np.ndarray) -> None:
         """`covariance` is that of the estimate that `found` is at."""
         solver, priors = surface.solver, surface.priors
-        self.parameters, self.likelihood, self.equations = (
-            surface.parameters,
-            solver.likelihood,
-            solver.equations,
-        )
+        self.parameters = surface.parameters
+        self.likelihood = solver.likelihood
+        self.equations = solver.equations
         self.design, self.scale = self.likelihood.design, Unbounded(self.parameters)
         self._prior = priors.given + priors.default + surface.flat_effects
         self.centre, self.size = self.scale.of(found.free), self.design.size + node_count(self.likelihood)

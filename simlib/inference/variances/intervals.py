@@ -145,10 +145,8 @@ class Profile:
     def _end_reached(self, quantity: Quantity, free: np.ndarray, se: float, side: int) -> float | None:
         """The end of the quantity's range on this side, if it has come as near as the search allows."""
         value, parameters = float(quantity.ratio.at(free)), self._objective.surface.parameters
-        bound, slack = (
-            quantity.bounds[side > 0],
-            2 * (1 - MOST_CORRELATION) if quantity.kind == "correlation" else 0,
-        )
+        bound = quantity.bounds[side > 0]
+        slack = 2 * (1 - MOST_CORRELATION) if quantity.kind == "correlation" else 0
         if abs(value - bound) < max(_ON_BOUND * se, slack):
             return bound
         for a in set(quantity.traits) & set(unbounded_liabilities(parameters, free)):
@@ -189,14 +187,10 @@ class Profile:
             reach = min(wanted + Z95 * rate * width**2, 2 * wanted, 1.5 * room)
             spring = Spring(quantity.ratio, centre + side * reach, width)
             point, free, value = self._summit(replace(self._objective, spring=spring), point)
-            way, root = (
-                side * (float(quantity.ratio.at(free)) - centre),
-                np.sqrt(2 * max(top.value - value, 0)),
-            )
-            end, stalled = (
-                self._end_reached(quantity, free, se, side),
-                way < inside.way + 1e-3 * (wanted - inside.way),
-            )
+            way = side * (float(quantity.ratio.at(free)) - centre)
+            root = np.sqrt(2 * max(top.value - value, 0))
+            end = self._end_reached(quantity, free, se, side)
+            stalled = way < inside.way + 1e-3 * (wanted - inside.way)
             if end is not None and root < Z95 + (_SLACK if np.isinf(end) else 0):
                 return end
             if root < Z95 and stalled and reach - way > width:

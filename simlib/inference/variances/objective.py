@@ -97,10 +97,8 @@ class Objective:
         curvature -= self.surface.coordinates.bend(free, slope)
         if self.spring:
             along = self.spring.ratio.slopes(free) / self.spring.width
-            gradient, curvature = (
-                gradient - self.spring.stretch(free) * along,
-                curvature + np.outer(along, along),
-            )
+            gradient = gradient - self.spring.stretch(free) * along
+            curvature = curvature + np.outer(along, along)
         return gradient, curvature
 
     def best(self, point: Point) -> tuple[np.ndarray, float]:
@@ -124,10 +122,8 @@ class Objective:
         self, point: Point, free: Any, barrier: float, stop_at_bound: bool = False
     ) -> np.ndarray | None:
         """Damped Newton steps on `_height`. None if one meets a bound, and `stop_at_bound`."""
-        height, enough = (
-            self._height(point, free, barrier),
-            barrier * (1e-3 if barrier == _BARRIERS[-1] else 1),
-        )
+        height = self._height(point, free, barrier)
+        enough = barrier * (1e-3 if barrier == _BARRIERS[-1] else 1)
         for _ in range(_NEWTON_STEPS):
             parts = zip(
                 self.derivatives(point, free), self.surface.priors.bounds.derivatives(free), strict=True

@@ -152,10 +152,8 @@ def climb(objective: Objective, point: Point, tolerance: float) -> tuple[Point, 
             elif length > _FAR and (surface.solver.holds_genotypes or len(step) > 1):
                 point, reach = surface.informed(new)[0], min(2 * reach, _REACH)
             else:
-                point, reach = (
-                    new._replace(information=information),
-                    reach if is_noisy else min(2 * reach, _REACH),
-                )
+                point = new._replace(information=information)
+                reach = reach if is_noisy else min(2 * reach, _REACH)
     raise _no_convergence()
 
 
@@ -187,11 +185,9 @@ def measure(
     coordinates, size = surface.coordinates, len(point.free)
     spares = size == 1 and coordinates.needs_neighbour.all() and not surface.solver.holds_genotypes
     if spares:
-        matrix, mean_slopes, flat = (
-            point.information,
-            np.empty((len(point.found.posterior.mean), 1)),
-            np.empty((1, 0)),
-        )
+        matrix = point.information
+        mean_slopes = np.empty((len(point.found.posterior.mean), 1))
+        flat = np.empty((1, 0))
     else:
         matrix, mean_slopes, flat = surface.informed(point)[1]
     value, slopes, falls = pair_term.value(point.found) if pair_term else 0.0, np.zeros(size), matrix.copy()

@@ -17,7 +17,7 @@ from simlib.models.design import Design
 from simlib.models.parameters import Parameters
 from simlib.models.spec import GENETIC, RESIDUAL, Model
 from simlib.models.terms import MATERNAL, Term, coefficients
-from simlib.store import atomic
+from simlib.store import write_lines
 
 BLUPF90_FILES = ("data.txt", "pedigree.txt", "genotypes.txt", "frequencies.txt", "renum.par")
 
@@ -46,18 +46,18 @@ def write_blupf90(dataset: Dataset, folder: Path, model: Model, thresholds: Sequ
     )
     options = export.options(thresholds) + _size_options(data, pedigree)
     if dataset.genotypes is not None:
-        _write_lines(folder / "genotypes.txt", _snp_lines(dataset.genotypes))
+        write_lines(folder / "genotypes.txt", _snp_lines(dataset.genotypes))
         options += _genomic_options(model, export.design.pedigree, centring)
     if centring:
-        _write_lines(
+        write_lines(
             folder / "frequencies.txt", (f"{k} {p:.12f}" for k, p in enumerate(centring.frequencies, 1))
         )
     legend = [
         f"# Column {k} of data.txt: {_UNSAFE.sub('_', name)}" for k, (_, name) in enumerate(export.data, 1)
     ]
-    _write_lines(folder / "data.txt", data)
-    _write_lines(folder / "pedigree.txt", pedigree)
-    _write_lines(folder / "renum.par", [*legend, *blocks, *(f"OPTION {option}" for option in options)])
+    write_lines(folder / "data.txt", data)
+    write_lines(folder / "pedigree.txt", pedigree)
+    write_lines(folder / "renum.par", [*legend, *blocks, *(f"OPTION {option}" for option in options)])
 
 
 class _Export:
@@ -283,8 +283,3 @@ def _snp_lines(genotypes: Genotypes) -> Iterable[str]:
         block = slice(start, start + 256)
         for name, row in zip(ids[block], digits[genotypes.counts(block)], strict=True):
             yield (name.encode().ljust(width + 1) + row.tobytes()).decode()
-
-
-def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(f"{line}\n" for line in lines)

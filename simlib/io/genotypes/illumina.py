@@ -53,10 +53,8 @@ def read_long(sheet: Sheet, layout: Layout, missing: Sequence[str], log: Log) ->
     first_lines: list[int] = []
     places: list[tuple[str, ...]] = []
     for lines, block in _blocks(sheet, layout, log):
-        (animals, of_new_animals), (columns, of_new_snps) = (
-            samples.number(block["sample"]),
-            snps.number(block["snp"]),
-        )
+        animals, of_new_animals = samples.number(block["sample"])
+        columns, of_new_snps = snps.number(block["snp"])
         for role, rows in (("sample", of_new_animals), ("snp", of_new_snps)):
             for row in (row for row in rows if not _cell(block, role, row)):
                 raise InputError(f"{sheet.place(lines[row])} names no {role}")

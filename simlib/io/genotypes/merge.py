@@ -13,9 +13,8 @@ from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.io.genotypes.size import refuse_size
 from simlib.io.log import Log
 
-MOST_DISCORDANT = (
-    0.02  # of the calls that two samples of one animal share; relatives differ at a third or more
-)
+# Of the calls that two samples of one animal share. Relatives differ at a third or more.
+MOST_DISCORDANT = 0.02
 _BLOCK = 256
 
 
@@ -82,10 +81,8 @@ def merged(parts: Sequence[Genotypes], names: Sequence[str], log: Log) -> Genoty
     snps, ids = (
         pd.Index(pd.unique(np.concatenate(each)), object) for each in (everyones, [p.ids for p in parts])
     )
-    columns, rows = (
-        [snps.get_indexer(own) for own in everyones],
-        [ids.get_indexer(part.ids) for part in parts],
-    )
+    columns = [snps.get_indexer(own) for own in everyones]
+    rows = [ids.get_indexer(part.ids) for part in parts]
     places, flips, clashes = _common_alleles(parts, names, columns, len(snps), log)
     has_snp, has_animal = (
         np.array([np.bincount(own, minlength=len(labels)) for own in each])

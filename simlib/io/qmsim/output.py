@@ -1,7 +1,7 @@
 """Simulated populations in the layout of QMSim's output. Its allele 2 is the one that other formats count."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from simlib.simulation.genome_design import HistoryDesign
 from simlib.simulation.population import Panel, Population
 from simlib.simulation.selection import liability_blup
 from simlib.simulation.theory import heterozygosities
-from simlib.store import atomic
+from simlib.store import write_lines
 
 _SNP_CODES = (
     "Genotypes (0 = a1,a1; 2 = a2,a2; 3 = a1,a2; 4 = a2,a1; 5 = missing; "
@@ -140,9 +140,7 @@ class QmsimWriter:
         )
 
     def _write(self, stem: str, lines: Iterable[str]) -> None:
-        path = self.folder / f"{stem}_{self.replicate:03}.txt"
-        with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(chain.from_iterable((line, "\n") for line in lines))
+        write_lines(self.folder / f"{stem}_{self.replicate:03}.txt", lines)
 
 
 def _generations(report: Report, plan: BreedingDesign) -> set[int]:

@@ -209,10 +209,8 @@ def _breed(
                 (rows[chosen], *(bits.take_columns(young[2 * chosen + k], columns) for k in (0, 1)))
             )
         stud = np.vstack([stud, young[haplotype_rows(proven)]])
-        stud_rows, stud_years = (
-            np.append(stud_rows, rows[proven]),
-            np.append(stud_years, [year] * len(proven)),
-        )
+        stud_rows = np.append(stud_rows, rows[proven])
+        stud_years = np.append(stud_years, [year] * len(proven))
     genotypes = {}
     for name, parts in typed.items():
         found = Panel(*map(np.concatenate, zip(*parts, strict=True))).genotypes(genome)

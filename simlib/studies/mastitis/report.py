@@ -23,11 +23,9 @@ _VARIANCE_KEY = ["data", "model", "records", "trait", "component"]
 
 def write_report(gathered: Gathered, _generations: pd.DataFrame) -> list[str]:
     """Write the tables, figures/ and report.html, and return the result in a few paragraphs."""
-    found, folder, settings = (
-        {name: gathered.table(name) for name in TABLES},
-        gathered.folder,
-        gathered.first.values,
-    )
+    found = {name: gathered.table(name) for name in TABLES}
+    folder = gathered.folder
+    settings = gathered.first.values
     departures = gathered.departures(PRESET, _OPEN_IN_THE_PAPER)
     comparable = [scenario for scenario in gathered.fitted if not departures[scenario]]
     tables = {title: _with_paper(table, comparable) for title, table in study_tables(found).items()}

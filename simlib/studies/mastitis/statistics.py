@@ -25,16 +25,12 @@ class SireValidation:
     ) -> None:
         """`sires` are the rows of the genotyped sires."""
         assert dataset.pedigree is not None
-        self.sires, self.families, self.truth = (
-            sires,
-            dataset.pedigree.sire,
-            truth.set_index("id")["tbv"],
-        )
+        self.sires = sires
+        self.families = dataset.pedigree.sire
+        self.truth = truth.set_index("id")["tbv"]
         records = dataset.records
-        rows, late = (
-            pd.Index(dataset.pedigree.ids).get_indexer(records["sire"]),
-            records["year"] >= settings.dairy.split_year,
-        )
+        rows = pd.Index(dataset.pedigree.ids).get_indexer(records["sire"])
+        late = records["year"] >= settings.dairy.split_year
         sick = records["mastitis"]
         self.cases, self.daughters, self.all_cases, self.all_daughters = (
             np.bincount(rows, weights, len(truth)) for weights in (sick * late, late, sick, None)
