@@ -1,6 +1,6 @@
 """Pedigree models with fixed herd-year-seasons, as whole commands on one thread. Linux and macOS.
 
-python benchmarks/large_pedigrees.py [reml] [million] [traits] [genomic] [error] [cap]
+python benchmarks/large_pedigrees.py [reml] [million] [traits] [genomic] [error] [cap] [chip_cap]
 
 reml     REML on small data, and the first run's compilation, beside the release
 million  a million animals beside a tenth of them, linear and binary
@@ -8,6 +8,7 @@ traits   one, two and five traits at 100,000 animals
 genomic  the same with the last 10,000 genotyped at 10,240 SNP, and approximate SDs
 error    the sparse tail against the dense one, at 100,000 animals
 cap      fits under address space limits, each of which must finish or be refused
+chip_cap the same with genotypes
 """
 
 import subprocess
@@ -78,11 +79,12 @@ def traits(folder, options=()):
     return within("two against one", two / one, 4) & within("five against one", five / one, 20)
 
 
-def genomic(folder):
+def chip(folder, animals):
+    """The option that gives the last generation's genotypes."""
     from simlib.genetics.genotypes import Genotypes
     from simlib.io.genotypes.bed import write_bed
 
-    table, rng, words = herds(100_000, 5), np.random.default_rng(1), 160
+    table, rng, words = herds(animals, 5), np.random.default_rng(1), 160
     gametes = rng.integers(0, 2**64, (2, len(table), words), np.uint64)
     for rows in np.split(np.arange(len(table)), GENERATIONS)[1:]:
         for side, name in enumerate(("sire", "dam")):
@@ -90,8 +92,13 @@ def genomic(folder):
             picked = rng.integers(0, 2**64, first.shape, np.uint64)
             gametes[side, rows] = first & picked | second & ~picked
     (a, b), ids = gametes[:, rows], table["id"].astype(str).to_numpy(object)[rows]
-    write_bed(Genotypes(ids, np.arange(1, 64 * words + 1).astype(str), a | b, a & b), folder / "g.bed")
-    return traits(folder, ["--genotypes", folder / "g.bed", "--approximate-sd"])
+    path = folder / f"{animals}.bed"
+    write_bed(Genotypes(ids, np.arange(1, 64 * words + 1).astype(str), a | b, a & b), path)
+    return ["--genotypes", path]
+
+
+def genomic(folder):
+    return traits(folder, [*chip(folder, 100_000), "--approximate-sd"])
 
 
 def error(folder):
@@ -121,36 +128,44 @@ def error(folder):
     return is_met
 
 
+def finishes(folder, animals, *names, options=()):
+    """Under the first limit of the address space that is not refused."""
+    line = command(folder, animals, *names, options=options)
+    for tenths in range(8, 100, 2):
+        capped = ["bash", "-c", f'ulimit -v {tenths}00000 && exec "$@"', "bash", *line]
+        run = subprocess.run(capped, capture_output=True, text=True, env=ONE_THREAD, cwd=ROOT)
+        if "are allowed" not in run.stderr:
+            break
+    label = " ".join([*names, *map(str, options[2:])])
+    print(f"{animals:,} animals, {label}: status {run.returncode} under {tenths / 10} GB", flush=True)
+    print(run.stderr[-200:], end="")
+    return run.returncode == 0
+
+
 def cap(folder):
-    is_met = True
-    for animals, names in (
-        (30_000, ["sick:binary"]),
-        (100_000, ["y1"]),
-        (100_000, ["sick:binary"]),
-        (100_000, ["y1", "y2"]),
-        (300_000, ["y1"]),
-    ):
-        for tenths in range(8, 100, 2):  # up to the first limit that is not refused
-            capped = [
-                "bash",
-                "-c",
-                f'ulimit -v {tenths}00000 && exec "$@"',
-                "bash",
-                *command(folder, animals, *names),
-            ]
-            run = subprocess.run(capped, capture_output=True, text=True, env=ONE_THREAD, cwd=ROOT)
-            if "are allowed" not in run.stderr:
-                break
-        print(
-            f"{animals:,} animals, {' '.join(names)}: status {run.returncode} under {tenths / 10} GB "
-            f"{run.stderr[-200:]}"
-        )
-        is_met &= run.returncode == 0
-    return is_met
+    fits = (
+        (30_000, "sick:binary"),
+        (100_000, "y1"),
+        (100_000, "sick:binary"),
+        (100_000, "y1", "y2"),
+        (300_000, "y1"),
+    )
+    finished = [finishes(folder, *fit) for fit in fits]
+    return all(finished)
+
+
+def chip_cap(folder):
+    """One fit for each route: dense from the start, dense for the SDs alone, and never dense."""
+    fits = ((20_000, "sick:binary", []), (50_000, "y1", []), (100_000, "y1", ["--approximate-sd"]))
+    finished = [
+        finishes(folder, animals, trait, options=[*chip(folder, animals), *more])
+        for animals, trait, more in fits
+    ]
+    return all(finished)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (reml, million, traits, genomic, error, cap)}
+    parts = {part.__name__: part for part in (reml, million, traits, genomic, error, cap, chip_cap)}
     with tempfile.TemporaryDirectory() as place:
         missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(place))]
     assert not missed, missed
