@@ -8,6 +8,11 @@ import pandas as pd
 import pytest
 
 from benchmarks.calibration import PARTS
+from benchmarks.calibrations.intervals import Design, families, liabilities
+from simlib.inference.variances import intervals
+from simlib.models.engine import fit_dataset
+from simlib.models.fitted import Interval
+from simlib.models.spec import Model, Trait
 
 
 def replicates(part, cell, count, **changes):
@@ -58,6 +63,25 @@ def test_intervals_cover_and_the_likelihood_ratio_test_holds_its_size(kind, h2):
 def test_a_genetic_correlations_interval_is_the_exact_profiles():
     rows = replicates("correlation", "600 records, r 0.7", 5)
     np.testing.assert_allclose(rows["width"], rows["exact"], rtol=0.1)
+
+
+def test_a_correlations_quick_interval_is_fishers_if_its_levels_are_known():
+    r, n = 0.8, 50
+    variances = [Interval(v, se=v * np.sqrt(2 / n)) for v in (1, 3)]
+    found = intervals._correlation_limits(Interval(r, se=(1 - r**2) / np.sqrt(n)), variances)
+    assert found == pytest.approx(np.tanh(np.arctanh(r) + np.array([-1.96, 1.96]) / np.sqrt(n)), abs=1e-4)
+
+
+def test_a_correlations_quick_interval_is_near_its_profiles_in_small_families(monkeypatch):
+    data = families(liabilities(Design("linear", 12_000, 0.2, 0.85), np.random.default_rng(1)))
+    found = []
+    for seconds in (0, np.inf):
+        monkeypatch.setattr(intervals, "PROFILE_SECONDS", seconds)
+        fit = fit_dataset(data, Model("id", (Trait("y0"), Trait("y1"))), sd=False)
+        found.append(fit.variances.set_index("component").loc["genetic_correlation"])
+    quick, profiled = found
+    gaps = np.array([quick[end] - profiled[end] for end in ("lower", "upper")]) / quick["se"]
+    assert 0 < np.abs(gaps).max() < 0.15
 
 
 def test_the_search_does_not_circle_a_variance_near_its_bound():

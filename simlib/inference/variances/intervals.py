@@ -115,6 +115,8 @@ class Profile:
             quantity, related["correlation"] if quantity.kind == "covariance" else own
         ):
             lower, upper = (self._limit(quantity, side) for side in (-1, 1))
+        elif quantity.kind == "correlation":
+            lower, upper = _correlation_limits(own, variances)
         else:
             lower, upper = _quadratic_limits(quantity, own)
         if quantity.kind == "covariance":
@@ -230,8 +232,18 @@ def _quadratic_limits(quantity: Quantity, own: Interval) -> np.ndarray:
         "variance": (np.cbrt, lambda x: x**3),
         "heritability": (lambda x: np.arcsin(np.sqrt(x / most)), lambda x: most * np.sin(x) ** 2),
         "covariance": (np.asarray, np.asarray),
-        "correlation": (np.arctanh, np.tanh),
     }
     forward, back = scales[quantity.kind]
     nudged = forward(own.estimate + np.array([-1e-3, 0, 1e-3]) * own.se)
     return back(nudged[1] + np.array([-Z95, Z95]) * (nudged[2] - nudged[0]) / 2e-3)
+
+
+def _correlation_limits(own: Interval, variances: list[Interval]) -> np.ndarray:
+    """Fisher's z for the error that comes from having few levels, and a plain parabola for the rest.
+
+    This is equation 22 of docs/derivations.md.
+    """
+    r, reach = own.estimate, np.array([-Z95, Z95]) * own.se
+    levels = max((2 * (v.estimate / v.se) ** 2 for v in variances if v.se > 0), default=np.inf)
+    share = min((1 - r**2) ** 2 / levels / own.se**2, 1)
+    return share * np.tanh(np.arctanh(r) + reach / (1 - r**2)) + (1 - share) * (r + reach)
