@@ -81,9 +81,8 @@ def after_history(scenario: Scenario) -> dict[str, Work]:
         width = model.genetic_width + len(model.random) / 2
         seconds = 8e-5 * animals * width**2 + genomic * width * (1.5e-7 * panel + 1e-4 * animals)
         dense = 8 * (1 + 3 * model.genetic_width**2) * genotyped**2 * (genomic and model.method != "ep")
-        return seconds * (
-            1 if model.method == "ep" else _SAMPLING
-        ), 4500 * animals * width**1.5 + 3 * panel * genomic + dense
+        memory = animals * (4000 + 4500 * width**1.5) + 3 * panel * genomic + dense
+        return seconds * (1 if model.method == "ep" else _SAMPLING), memory
 
     fits = [work(chosen.model, chosen.genotypes) for chosen in models.values()]
     # Selection fits the growing population in every generation, which is quick at known variances.
