@@ -10,8 +10,6 @@ from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.numerics.factor import Factor, SelectedInverse
 
-_COLUMNS = 32  # solved at a time
-
 
 class Partition:
     """All that needs the inverse of A22, from the sparse inverse of A. Arrays are animals by columns."""
@@ -45,14 +43,6 @@ class Partition:
     def a22_solve(self, x: np.ndarray) -> np.ndarray:
         """inv(A22) @ x."""
         return self._block_22 @ x + self.link.T @ self.expected(x)
-
-    def a22_inverse(self) -> np.ndarray:
-        """The inverse of A22, dense."""
-        out = self._block_22.toarray()
-        for start in range(0, len(out), _COLUMNS):
-            part = slice(start, start + _COLUMNS)
-            out[part] -= (self.link.T @ self.factor.solve(self.link[:, part].toarray())).T
-        return out
 
     @cached_property
     def _block_22(self) -> sp.csr_array:

@@ -3,16 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from simlib.errors import InputError
+from simlib.genetics.dense_h import DenseH, dense_h
 from simlib.genetics.genomic import Centring, GenomicRelationship
 from simlib.genetics.genotypes import Genotypes
 from simlib.genetics.partition import Partition
 from simlib.genetics.pedigree import Pedigree
 from simlib.numerics import memory
-from simlib.numerics.factor import DenseBlock, Factor, SelectedInverse
-from simlib.numerics.ordering import eliminate
 from simlib.numerics.product import add_product
 from simlib.numerics.simd import LANES
 
@@ -87,7 +85,7 @@ class SingleStep:
 
     def blended_solve(self, x: np.ndarray) -> np.ndarray:
         """inv(G*) @ x, through the dense block."""
-        return (self.inverse_change @ x + self.omega * self.partition.a22_solve(x)) / self.tau
+        return (self.dense.inverse_change @ x + self.omega * self.partition.a22_solve(x)) / self.tau
 
     def gathered(self, x: np.ndarray) -> np.ndarray:
         """What H multiplies its genotyped block by, in H @ x."""
@@ -161,9 +159,8 @@ class SingleStep:
 
     def blended(self) -> np.ndarray:
         """G*, dense."""
-        memory.require(
-            24 * len(self.genotyped) ** 2, f"a dense G for {len(self.genotyped):,} genotyped animals"
-        )
+        n, matrices = len(self.genotyped), 3 if self.omega == 1 else 4
+        memory.require(8 * matrices * n**2, f"a dense G for {n:,} genotyped animals")
         g = self.g.matrix()
         g *= self._g_weight
         a22 = self.pedigree.block(self.genotyped)
@@ -180,34 +177,15 @@ class SingleStep:
         blended = self._g_weight * self.g.diagonal() + self._a_weight * self._a22_diagonal()
         return (blended + (self._common**2).sum(axis=1)) / self.tau
 
+    @cached_property
+    def dense(self) -> DenseH:
+        """All that needs G* as a matrix."""
+        return dense_h(self.pedigree.inverse, self.genotyped, self.blended(), self.tau, self.omega)
+
     @property
-    def diagonal(self) -> np.ndarray:
-        """H's diagonal for all animals."""
-        return self._from_factor[0]
-
-    @property
-    def log_determinant(self) -> float:
-        """Of H."""
-        return self._from_factor[1]
-
-    @cached_property
-    def _from_factor(self) -> tuple[np.ndarray, float]:
-        """One factor of H's inverse gives both, and is too large to keep."""
-        inverse, last = self.pedigree.inverse, np.isin(np.arange(len(self.pedigree)), self.genotyped)
-        block = DenseBlock(self.genotyped, self.inverse_change, np.ones((1, 1)))
-        factor = Factor(inverse, eliminate(inverse, last), block)
-        return SelectedInverse(factor).diagonal, float(-2 * factor.log_diagonal().sum())
-
-    @cached_property
-    def inverse_change(self) -> np.ndarray:
-        """What the genotypes add to the genotyped block of A's inverse."""
-        return inverse_change(self.blended(), self.partition.a22_inverse(), self.tau, self.omega)
-
-    @cached_property
     def _h22(self) -> np.ndarray:
-        precision = self.partition.a22_inverse()
-        precision += self.inverse_change
-        return invert(precision, f"H with omega = {self.omega:g}")
+        assert self.dense.genotyped_block is not None
+        return self.dense.genotyped_block
 
     @cached_property
     def _h22_root(self) -> np.ndarray:
@@ -241,25 +219,3 @@ class SingleStep:
 
     def _a22_diagonal(self) -> np.ndarray:
         return 1 + self.pedigree.inbreeding[self.genotyped]
-
-
-def inverse_change(g: np.ndarray, a22_inverse: np.ndarray, tau: float, omega: float) -> np.ndarray:
-    """tau inv(G) - omega inv(A22). Both matrices are overwritten."""
-    change = invert(g, "G")
-    change *= tau
-    a22_inverse *= omega
-    change -= a22_inverse
-    return change
-
-
-def invert(matrix: np.ndarray, name: str) -> np.ndarray:
-    """The inverse of a positive definite matrix, in place."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
-    if failed:
-        raise InputError(f"{name} is not positive definite: raise the blend, or lower omega")
-    inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0].T
-    for start in range(0, len(inverse), 256):
-        stop = start + 256
-        inverse[stop:, start:stop] = inverse[start:stop, stop:].T
-        inverse[start:stop, start:stop] += np.triu(inverse[start:stop, start:stop], 1).T
-    return inverse

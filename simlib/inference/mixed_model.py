@@ -205,7 +205,9 @@ class MixedModel:
         rng = np.random.default_rng([self.model.seed, 1])
         relationships = np.full(len(self.design.pedigree), np.nan)
         if wanted.sd and solver.holds_genotypes:
-            relationships = solver.genomic.diagonal if solver.genomic else 1 + self.design.pedigree.inbreeding
+            relationships = (
+                solver.genomic.dense.diagonal if solver.genomic else 1 + self.design.pedigree.inbreeding
+            )
         found, uncertainty = self._converged(solvers, profile), None
         thresholds = np.flatnonzero(
             sum(np.abs(forms).sum(axis=0) for forms in self.parameters.thresholds.values())

@@ -132,7 +132,7 @@ class Ordering:
 
 
 def eliminate(graph: sp.sparray, last: np.ndarray | None = None) -> Elimination:
-    """The whole `Ordering`, down to a dense tail."""
+    """The whole `Ordering`, down to a dense tail, whose equations keep the order that they had."""
     return Ordering(graph, last).advance().elimination()
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simlib.errors import InputError
-from simlib.genetics.single_step import SingleStep, invert
+from simlib.genetics.single_step import SingleStep
+from simlib.numerics.dense import invert
 
 
 def misztal_reliabilities(relationships: SingleStep, reliability: np.ndarray) -> np.ndarray:
@@ -13,9 +13,9 @@ def misztal_reliabilities(relationships: SingleStep, reliability: np.ndarray) ->
     inverse relationships is put beside them. The variance ratio cancels. Nothing keeps the equations
     positive definite; where they are not, there is no approximation and all values are NaN.
     """
-    equations = relationships.inverse_change.copy()
+    equations = relationships.dense.inverse_change.copy()
     equations[np.diag_indices_from(equations)] += 1 / (1 - reliability[relationships.genotyped])
     try:
-        return 1 - invert(equations, "Misztal's matrix").diagonal()
-    except InputError:
+        return 1 - invert(equations).inverse.diagonal()
+    except np.linalg.LinAlgError:
         return np.full(len(equations), np.nan)

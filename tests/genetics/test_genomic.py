@@ -3,12 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simlib.errors import InputError
+from simlib.genetics.dense_h import dense_h
 from simlib.genetics.genomic import GenomicRelationship
 from simlib.genetics.genotypes import MISSING, Genotypes
-from simlib.genetics.single_step import SingleStep, inverse_change
+from simlib.genetics.single_step import SingleStep
 from tests import outside, twins
 
 
@@ -50,8 +52,8 @@ def test_h_matches_the_dense_formula(settings, centring):
         )
     h, expected = SingleStep(data.pedigree, data.genotypes, **settings), twins.relationships(data, **settings)
     assert_allclose(h.times(np.eye(80)), expected, atol=1e-5)
-    assert_allclose(h.diagonal, np.diag(expected), atol=1e-9 if centring == "observed" else 1e-6)
-    assert h.log_determinant == pytest.approx(np.linalg.slogdet(expected)[1], abs=1e-4)
+    assert_allclose(h.dense.diagonal, np.diag(expected), atol=1e-9 if centring == "observed" else 1e-6)
+    assert h.dense.log_determinant == pytest.approx(np.linalg.slogdet(expected)[1], abs=1e-4)
     assert_allclose(h.genotyped_diagonal, np.diag(expected)[h.genotyped], atol=1e-5)
     assert_allclose(
         h.sampled_diagonal(np.random.default_rng(1)), np.diag(expected), rtol=4 * np.sqrt(2 / 1024)
@@ -68,10 +70,13 @@ def test_an_omega_that_makes_h_indefinite_is_refused():
 
 
 def h_from(a, g, ids, tau=1.0, omega=1.0):
-    block = np.ix_(*[pd.Index(ids).get_indexer(g.columns)] * 2)
-    inverse = np.linalg.inv(a)
-    inverse[block] += inverse_change(np.array(g, order="C"), np.linalg.inv(a[block]), tau, omega)
-    return np.linalg.inv(inverse)
+    genotyped, inverse = pd.Index(ids).get_indexer(g.columns), np.linalg.inv(a)
+    dense = dense_h(sp.csr_array(inverse), genotyped, np.array(g, order="C"), tau, omega)
+    inverse[np.ix_(genotyped, genotyped)] += dense.inverse_change
+    h = np.linalg.inv(inverse)
+    assert_allclose(dense.diagonal, np.diag(h))
+    assert dense.log_determinant == pytest.approx(np.linalg.slogdet(h)[1])
+    return h
 
 
 def test_legarra_h(shared):

@@ -168,7 +168,7 @@ def sample(
             edges[a, k + 1], threshold_sd[a, k + 1] = trace.mean(), trace.std()
     relationships = 1 + design.pedigree.inbreeding
     if genomic:
-        relationships = genomic.diagonal if sd else relationships
+        relationships = genomic.dense.diagonal if sd else relationships
     values = found.values._replace(covariances=covariances, edges=edges)
     solution = Solution(values, chains.mean, chains.sd**2, relationships, intervals, threshold_sd)
     markers = back_solved(genomic, readout, found.posterior.exact(), chains.mean) if genomic and sd else None

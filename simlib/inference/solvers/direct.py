@@ -94,7 +94,9 @@ class Equations:
         block, genetic = None, self.design.genetic
         if self.genomic:
             first = genetic.equations_of(0)[self.genomic.genotyped]
-            block = DenseBlock(first, self.genomic.inverse_change, np.linalg.inv(covariances[genetic.name]))
+            block = DenseBlock(
+                first, self.genomic.dense.inverse_change, np.linalg.inv(covariances[genetic.name])
+            )
         return Factor(matrix, self.elimination, block)
 
     def prior_draws(
@@ -122,7 +124,9 @@ class Equations:
     def log_prior_determinant(self, covariances: dict[str, np.ndarray]) -> float:
         """Of the covariance matrix of all random effects."""
         design = self.design
-        total = design.genetic.width * (self.genomic or design.pedigree).log_determinant
+        total = (
+            design.genetic.width * (self.genomic.dense if self.genomic else design.pedigree).log_determinant
+        )
         return total + sum(
             len(term.levels) * np.linalg.slogdet(covariances[term.name])[1] for term in design.terms
         )
