@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from simlib.inference.solvers.direct import ExactPosterior
 from simlib.inference.solvers.iterative import IterativePosterior
 from simlib.inference.solvers.route import Posterior
 from simlib.inference.solvers.sparse_tail import SparseTailPosterior
-from simlib.models.design import Design
+from simlib.inference.variances.information import error_slopes
 from simlib.models.fitted import FocalDraws
-from simlib.models.parameters import Parameters, with_one
+from simlib.models.parameters import Parameters
 from simlib.models.readout import Readout
-from simlib.models.spec import GENETIC
 from simlib.numerics.product import times
 from simlib.numerics.simd import LANES
 
@@ -38,16 +38,19 @@ class Uncertainty(NamedTuple):
 
 
 def focal_draws(
-    posterior: Posterior, readout: Readout, focal: Focal, rng: np.random.Generator
+    posterior: Posterior,
+    readout: Readout,
+    focal: Focal,
+    uncertainty: Uncertainty | None,
+    rng: np.random.Generator,
 ) -> list[FocalDraws]:
-    """At the fitted variances, for each principal merit."""
+    """For each principal merit. Without an uncertainty, the variances count as known."""
     rows, shape = readout.of_focal(*focal), (len(readout.principal), len(focal.animals) + 1, -1)
     draws_by_solving = isinstance(posterior, IterativePosterior | SparseTailPosterior)
     count = _SOLVED_DRAWS if draws_by_solving else _EXACT_DRAWS
-    means = (rows @ posterior.mean).reshape(shape)
-    errors = np.hstack([times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES)]).reshape(
-        shape
-    )
+    means, first = (rows @ posterior.mean).reshape(shape), posterior.errors(rng, LANES)
+    later = [times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES - 1)]
+    errors = np.hstack([times(rows, first), *later]).reshape(shape)
     draws = []
     for k, (mean, error) in enumerate(zip(means, errors, strict=True)):
         if isinstance(posterior, ExactPosterior):  # mean PEV less mean PEC
@@ -57,22 +60,22 @@ def focal_draws(
             unknown = error[:-1].var(axis=0).mean()
         values = mean + error
         draws.append(FocalDraws(values[:-1].T, values[-1], float(mean[:-1].var() + unknown), count - 1))
-    return draws
+    if uncertainty is None:
+        return draws
+    return with_uncertain_variances(draws, posterior, first, rows, uncertainty, rng)
 
 
 def with_uncertain_variances(
     draws: list[FocalDraws],
-    mean: np.ndarray,
-    design: Design,
-    readout: Readout,
-    focal: Focal,
+    posterior: Posterior,
+    errors: np.ndarray,
+    rows: sp.csr_array,
     uncertainty: Uncertainty,
     rng: np.random.Generator,
 ) -> list[FocalDraws]:
-    """Move each draw with a draw of the variances. `mean` is the posterior mean of the readout.
+    """Move each draw with a draw of the variances. Its mean follows linearly, and so does the log of its PEV.
 
-    The mean follows linearly, and the error by the rule that holds for one effect:
-    d log PEV / d log variance = PEV / variance.
+    `errors` are draws of all effects about their mean, and `rows` come from `Readout.of_focal`.
     """
     parameters, free, covariance, mean_slopes = uncertainty
     normals = rng.standard_normal((len(free), len(draws[0].values)))
@@ -82,16 +85,21 @@ def with_uncertain_variances(
     for block in parameters.blocks.values():
         for j in (block.forms[k, k].argmax() for k in np.flatnonzero(np.diag(block.is_free))):
             moves[j] = np.clip(moves[j], -_FURTHEST * free[j], _FURTHEST * free[j])
-    shifts = (readout.of_focal(*focal) @ mean_slopes @ moves).reshape(len(draws), len(focal.animals) + 1, -1)
 
-    widened, among = [], design.pedigree.variance_among(focal.animals)
-    for k, own, shift in zip(readout.principal, draws, shifts, strict=True):
-        weights, ebv = readout.merits[k].weights, readout.by_merit(mean)[k]
-        form = np.einsum("a,b,abj->j", weights, weights, parameters.blocks[GENETIC].forms)
-        variance = form @ with_one(free)
-        centre = np.append(ebv[focal.animals], ebv[focal.base].mean())[:, None]
-        unknown = np.clip((own.variance - centre[:-1].var()) / (variance * among), 0, 1)
-        growth = np.exp(np.clip(form[:-1] @ moves / variance, -_FURTHEST, _FURTHEST) * unknown / 2)
+    def of_focal(effects: np.ndarray) -> np.ndarray:
+        columns = times(rows, effects.reshape(len(effects), -1))
+        return columns.reshape(len(draws), -1, *effects.shape[1:])
+
+    slopes, widened = of_focal(error_slopes(posterior, parameters, errors)), []
+    parts = of_focal(posterior.mean[:, None]), of_focal(mean_slopes) @ moves, of_focal(errors), slopes
+    for own, centre, shift, error, slope in zip(draws, *parts, strict=True):
+        growth = np.exp(np.clip(_log_pev_slopes(error[:-1], slope[:-1]) @ moves, -_FURTHEST, _FURTHEST) / 2)
         moved = centre + shift + (np.vstack([own.values.T, own.base]) - centre) * growth
         widened.append(replace(own, values=moved[:-1].T, base=moved[-1]))
     return widened
+
+
+def _log_pev_slopes(errors: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Equation 24 of docs/derivations.md, from animals by draws, and from the slopes of the first draws."""
+    spread = (errors - errors.mean(axis=0))[:, : slopes.shape[1]]
+    return np.tensordot(spread, slopes) / (spread**2).sum()

@@ -33,6 +33,7 @@ from simlib.models.quantities import Quantity, quantities
 from simlib.models.readout import Readout
 from simlib.models.spec import Covariance, Model
 from simlib.models.tables import Solution, summarise
+from simlib.numerics.simd import LANES
 
 _EXACT = 1e-4  # posterior SD, to which the breeding values converge where every round has its own factor
 
@@ -247,11 +248,7 @@ class MixedModel:
                 found.values, mean, variance, relationships, self._intervals(found, profile), threshold_sd
             )
             fit = summarise(self.design, self.parameters, readout, solution)
-            draws = focal_draws(posterior, readout, wanted.focal, rng) if wanted.focal else []
-            if wanted.focal and uncertainty:
-                draws = with_uncertain_variances(
-                    draws, mean, self.design, readout, wanted.focal, uncertainty, rng
-                )
+            draws = focal_draws(posterior, readout, wanted.focal, uncertainty, rng) if wanted.focal else []
             statistics = self._likelihood(found, profile, source) if wanted.sd else {}
             if wanted.sd and solver.genomic:
                 fit = replace(fit, markers=back_solved(solver.genomic, readout, posterior, mean))
@@ -287,11 +284,12 @@ class MixedModel:
             fit = held._sampled(*held._held(solver.genomic), Source(True, ""), wanted)
             fit = _with_variances_of(first, fit)
             if wanted.focal:
-                rng, mean = np.random.default_rng([self.model.seed, 1]), fit.breeding_values["ebv"].to_numpy()
-                uncertainty = self._uncertainty(solver, found, profile)
-                draws = with_uncertain_variances(
-                    fit.focal, mean, self.design, self.readout, wanted.focal, uncertainty, rng
+                rng, rows = np.random.default_rng([self.model.seed, 1]), self.readout.of_focal(*wanted.focal)
+                errors, uncertainty = (
+                    found.posterior.errors(rng, LANES),
+                    self._uncertainty(solver, found, profile),
                 )
+                draws = with_uncertain_variances(fit.focal, found.posterior, errors, rows, uncertainty, rng)
                 fit = replace(fit, focal=draws)
         if wanted.sd:
             posterior = found.posterior.exact()

@@ -38,6 +38,10 @@ def lr_statistics(evaluations: list[Evaluation], truth: pd.Series | None = None)
                 limits = _interval(statistic, drawn[statistic], evaluation.draws_df)
             if statistic in _ACCURACIES and evaluation.variance_limits[0] == 0:
                 limits[0] = np.minimum(limits[0], 0)  # the draws take it for granted that there is variance
+            if statistic == "focal_variance" and evaluation.variance_limits[0] == 0:
+                # The draws stay within a few times the estimate, which may be next to nothing.
+                most = evaluation.variance_factor * evaluation.variance_limits[1]
+                limits[:2] = np.minimum(limits[0], 0), np.maximum(limits[1], most)
             rows.append([evaluation.name, statistic, estimate, *limits, true.get(statistic, np.nan)])
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -90,13 +94,18 @@ def _interval(statistic: str, draws: np.ndarray, df: float) -> list[float]:
     """Lower limit, upper limit and centre."""
     if len(draws) == 0 or np.isnan(draws).any():
         return [np.nan] * 3
-    # A gain has an accuracy in its denominator; the reciprocal of 1 + gain is nearer to normal.
-    gain = statistic in (*_GENOMIC_GAINS, "gain_from_phenotypes")
-    values = 1 / (1 + draws) if gain else draws
-    half = stdtrit(df, 0.975) * values.std(ddof=1) * np.sqrt(1 + 1 / (df + 1))
-    lower, upper, centre = values.mean() + np.array([-half, half, 0])
-    if gain:
+
+    def plain(values: np.ndarray) -> np.ndarray:
+        half = stdtrit(df, 0.975) * values.std(ddof=1) * np.sqrt(1 + 1 / (df + 1))
+        return values.mean() + np.array([-half, half, 0])
+
+    if statistic in (*_GENOMIC_GAINS, "gain_from_phenotypes"):
+        # A gain has an accuracy in its denominator; the reciprocal of 1 + gain is nearer to normal.
+        lower, upper, centre = plain(1 / (1 + draws))
         return [1 / value - 1 if value > 0 else np.inf for value in (upper, lower, centre)]
+    if statistic == "focal_variance":  # its cube root is nearer to normal
+        return [*np.maximum(plain(np.cbrt(draws))[:2], 0) ** 3, draws.mean()]
+    lower, upper, centre = plain(draws)
     if statistic in _ACCURACIES:
         return [max(lower, -1), min(upper, 1), centre]
     return [lower, upper, centre]

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from simlib.inference.ep import Approximation
+from simlib.inference.solvers.direct import Response
+from simlib.inference.solvers.route import Posterior
 from simlib.models.likelihood import Likelihood
 from simlib.models.parameters import Parameters
 from simlib.models.spec import RESIDUAL
 from simlib.numerics.product import column_dots, inner, times
+from simlib.numerics.simd import LANES
 
 _FLAT = 1e-9  # the share of its information that a combination keeps, below which it is not identified
 
@@ -34,17 +37,8 @@ class Information(NamedTuple):
 
 def average_information(found: Approximation, parameters: Parameters) -> Information:
     posterior, design, size = found.posterior, found.posterior.equations.design, len(parameters)
-    pull, theta = posterior.state
-    changes = _changes(parameters, found.values.covariances)
-    used = np.flatnonzero(sum(np.abs(change).sum(axis=(0, 1)) for change in changes.values()))
-    effects = np.zeros((design.size, len(used)))
-    for term in design.terms:
-        related = term.by_level(theta) @ np.linalg.inv(found.values.covariances[term.name])
-        term.by_level(effects)[:] = np.tensordot(related, changes[term.name][..., used], 1)
-    working = times(posterior.equations.w, effects)
-    n, residual = len(design.y), changes[RESIDUAL][..., used]
-    own = np.tensordot(pull.reshape(-1, design.traits)[:n] / design.weights[:, None], residual, 1)
-    working[: design.y.size] += (own * design.recorded[..., None]).reshape(design.y.size, -1)
+    changes, used = _changes(parameters, found.values.covariances)
+    effects, working = _working(posterior, changes, posterior.state)
     response = posterior.respond(working)
 
     count = size + len(design.model.categorical)
@@ -63,6 +57,23 @@ def average_information(found: Approximation, parameters: Parameters) -> Informa
     return Information(matrix[:size, :size] - told, mean_slopes[:, :size], flat[:size])
 
 
+def error_slopes(posterior: Posterior, parameters: Parameters, errors: np.ndarray) -> np.ndarray:
+    """For draws about the mean: equations by draws by parameters (equation 24 of docs/derivations.md).
+
+    Only as many of the draws are taken as one solve has room for, and at least one.
+    """
+    changes, used = _changes(parameters, posterior.covariances, with_scales=False)
+    if not len(used):  # thresholds alone are estimated
+        return np.zeros((*errors.shape, len(parameters)))
+    errors = errors[:, : max(LANES // len(used), 1)]
+    pulls = -times(posterior.observations.precision, times(posterior.equations.w, errors))
+    parts = [_working(posterior, changes, Response(*state)) for state in zip(pulls.T, errors.T, strict=True)]
+    effects, working = map(np.hstack, zip(*parts, strict=True))
+    slopes = np.zeros((*errors.shape, len(parameters)))
+    slopes[..., used] = (effects - posterior.respond(working).theta).reshape(*errors.shape, -1)
+    return slopes
+
+
 def threshold_information(likelihood: Likelihood, parameters: Parameters) -> np.ndarray:
     """Of the standardised thresholds, as if the records were independent and had one unknown mean."""
     matrix = np.zeros((len(parameters) + 1,) * 2)
@@ -76,11 +87,33 @@ def threshold_information(likelihood: Likelihood, parameters: Parameters) -> np.
     return matrix[:-1, :-1]
 
 
-def _changes(parameters: Parameters, covariances: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each matrix's change with each parameter, and then with the scale of each liability."""
+def _changes(
+    parameters: Parameters, covariances: dict[str, np.ndarray], with_scales: bool = True
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each matrix's change with each parameter, and then with the scale of each liability.
+
+    Those that change no matrix are left out, and the second result numbers the rest.
+    """
     changes = {}
     for name, block in parameters.blocks.items():
-        own = 0.5 * (block.traits[:, None] == parameters.model.categorical)
+        own = 0.5 * with_scales * (block.traits[:, None] == parameters.model.categorical)
         stretch = covariances[name][..., None] * (own[:, None] + own)
         changes[name] = np.concatenate([block.forms[..., :-1], stretch], axis=-1)
-    return changes
+    used = np.flatnonzero(sum(np.abs(change).sum(axis=(0, 1)) for change in changes.values()))
+    return {name: change[..., used] for name, change in changes.items()}, used
+
+
+def _working(
+    posterior: Posterior, changes: dict[str, np.ndarray], state: Response
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns f of equation 13, after the effects that make up their random part."""
+    design = posterior.equations.design
+    effects = np.zeros((design.size, changes[RESIDUAL].shape[-1]))
+    for term in design.terms:
+        related = term.by_level(state.theta) @ np.linalg.inv(posterior.covariances[term.name])
+        term.by_level(effects)[:] = np.tensordot(related, changes[term.name], 1)
+    working = times(posterior.equations.w, effects)
+    pull = state.pull.reshape(-1, design.traits)[: len(design.y)] / design.weights[:, None]
+    own = np.tensordot(pull, changes[RESIDUAL], 1)
+    working[: design.y.size] += (own * design.recorded[..., None]).reshape(design.y.size, -1)
+    return effects, working
