@@ -11,6 +11,7 @@ from simlib.genetics.dense_h import dense_h
 from simlib.genetics.genomic import GenomicRelationship
 from simlib.genetics.genotypes import MISSING, Genotypes
 from simlib.genetics.single_step import SingleStep
+from simlib.numerics.ordering import eliminate
 from tests import outside, twins
 
 
@@ -61,6 +62,20 @@ def test_h_matches_the_dense_formula(settings, centring):
     draws = h.draw(np.random.default_rng(1), 20_000)
     error = np.sqrt((np.outer(np.diag(expected), np.diag(expected)) + expected**2) / 20_000)
     assert np.abs((draws @ draws.T / 20_000 - expected) / error).max() < 4.5
+
+
+def test_h_with_ungenotyped_animals_in_the_sparse_columns_and_in_the_dense_tail():
+    data = twins.flock(1, size=150, sires=30, genotyped=0.2)
+    h, expected = (
+        SingleStep(data.pedigree, data.genotypes, frequencies="observed"),
+        twins.relationships(data, "observed"),
+    )
+    hubs = eliminate(data.pedigree.inverse, np.isin(np.arange(600), h.genotyped)).dense - len(h.genotyped)
+    assert 0 < hubs < len(h.others)
+    assert_allclose(h.dense.diagonal, np.diag(expected), atol=1e-9)
+    assert h.dense.log_determinant == pytest.approx(np.linalg.slogdet(expected)[1])
+    change = (np.linalg.inv(expected) - data.pedigree.inverse)[np.ix_(h.genotyped, h.genotyped)]
+    assert_allclose(h.dense.inverse_change, change, atol=1e-8)
 
 
 def test_an_omega_that_makes_h_indefinite_is_refused():

@@ -4,19 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simlib.dataset import Dataset
-from simlib.genetics.genotypes import Genotypes
 from simlib.inference.bayesa.fit import fit_bayesa
 from simlib.models.spec import Chains, Model, Prior, Trait
-
-
-def read(folder, genotypes):
-    table = pd.read_csv(folder / genotypes, index_col=0)
-    records = pd.read_csv(folder / "records.csv", converters={0: str})
-    ids = table.index.astype(str).to_numpy(object)
-    return Dataset(
-        records, genotypes=Genotypes.from_counts(ids, table.columns.to_numpy(object), table.to_numpy())
-    )
+from tests import outside
 
 
 def test_mice_match_bglr(shared):
@@ -25,7 +15,7 @@ def test_mice_match_bglr(shared):
     model = Model(
         "id", (Trait("weight"),), covariates=("male",), priors=priors, chains=Chains(effective_size=1000)
     )
-    fit = fit_bayesa(read(folder, "genotypes.csv.gz"), model)
+    fit = fit_bayesa(outside.dataset(folder), model)
     for ours, name in (
         (fit.breeding_values[["ebv", "sd"]], "animals"),
         (pd.DataFrame({"effect": fit.markers.effects[:, 0], "sd": fit.markers.sd[:, 0]}), "snps"),
@@ -42,7 +32,7 @@ def test_mice_match_bglr(shared):
 
 def test_textbook_bayesa(shared):
     folder = shared / "cases/mrode-snp-blup-bayesa"
-    data = read(folder, "genotypes.csv")
+    data = outside.dataset(folder)
     priors = {"marker": Prior(4.012, (0.352 / 4.012,)), "residual": Prior(-2, (0,))}
     model = Model(
         "animal", (Trait("fat_dyd"),), priors=priors, chains=Chains(chains=256, rounds=1500, burn_in=50)
@@ -60,7 +50,7 @@ def test_textbook_snp_blup(shared):
     folder = shared / "cases/mrode-snp-blup-bayesa"
     variances = {"marker": (9.96,), "residual": (245.0,)}
     model = Model("animal", (Trait("fat_dyd"),), variances=variances, chains=Chains(chains=64, rounds=800))
-    fit = fit_bayesa(read(folder, "genotypes.csv"), model)
+    fit = fit_bayesa(outside.dataset(folder), model)
     expected = pd.read_csv(folder / "expected.csv")["published"].to_numpy()
     ours = np.append(fit.effects["estimate"], fit.markers.effects.T.ravel())
     error = np.append(fit.effects["sd"], fit.markers.sd.T.ravel()) / np.sqrt(

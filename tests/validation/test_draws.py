@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.broilers import last_generation
 from simlib.inference.mixed_model import MixedModel
 from simlib.models.engine import fit_dataset
 from simlib.models.spec import Model, Trait
-from simlib.validation.evaluation import Split, evaluate
+from simlib.validation.evaluation import evaluate
 from simlib.validation.lr import lr_statistics
 from tests import twins
 
@@ -50,9 +51,8 @@ def test_thresholds_alone_may_be_uncertain():
 
 def test_a_focal_variance_may_be_anything_that_a_weak_genetic_variance_allows():
     data = twins.flock(1).without_genotypes()
-    late = (data.records["generation"] == 3).to_numpy()
-    split = Split(late, data.records["id"].to_numpy()[late])
-    (evaluation,) = evaluate(data, Model("id", (Trait("age"),), ("generation",)), split).evaluations
+    noise = Model("id", (Trait("age"),), ("generation",))
+    (evaluation,) = evaluate(data, noise, last_generation(data)).evaluations
     rows = lr_statistics([evaluation]).set_index("statistic")
     assert rows.loc["genetic_variance", "lower"] == rows.loc["focal_variance", "lower"] == 0
     assert rows.loc["focal_variance", "upper"] > 0.8 * rows.loc["genetic_variance", "upper"]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from benchmarks.broilers import last_generation
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.models.spec import Model, Trait
@@ -14,11 +15,6 @@ from simlib.validation.lr import lr_statistics
 from tests import twins
 
 ALIVE = Model("id", (Trait("alive", "binary"),), ("generation",))
-
-
-def last_generation(data):
-    held_out = (data.records["generation"] == 3).to_numpy()
-    return Split(held_out, data.records["id"].to_numpy()[held_out])
 
 
 def test_a_case_worked_by_hand():
