@@ -79,8 +79,8 @@ def traits(folder, options=()):
     return within("two against one", two / one, 4) & within("five against one", five / one, 20)
 
 
-def chip(folder, animals):
-    """The option that gives the last generation's genotypes."""
+def chip(folder, animals, genotyped):
+    """The option that gives genotypes to so many animals of the last generation."""
     from simlib.genetics.genotypes import Genotypes
     from simlib.io.genotypes.bed import write_bed
 
@@ -91,6 +91,7 @@ def chip(folder, animals):
             first, second = gametes[:, table[name].to_numpy()[rows] - 1]
             picked = rng.integers(0, 2**64, first.shape, np.uint64)
             gametes[side, rows] = first & picked | second & ~picked
+    rows = rows[:genotyped]
     (a, b), ids = gametes[:, rows], table["id"].astype(str).to_numpy(object)[rows]
     path = folder / f"{animals}.bed"
     write_bed(Genotypes(ids, np.arange(1, 64 * words + 1).astype(str), a | b, a & b), path)
@@ -98,7 +99,7 @@ def chip(folder, animals):
 
 
 def genomic(folder):
-    return traits(folder, [*chip(folder, 100_000), "--approximate-sd"])
+    return traits(folder, [*chip(folder, 100_000, 10_000), "--approximate-sd"])
 
 
 def error(folder):
@@ -155,11 +156,21 @@ def cap(folder):
 
 
 def chip_cap(folder):
-    """One fit for each route: dense from the start, dense for the SDs alone, and never dense."""
-    fits = ((20_000, "sick:binary", []), (50_000, "y1", []), (100_000, "y1", ["--approximate-sd"]))
+    """One fit for each route."""
+    fits = (
+        (20_000, 2_000, "sick:binary", []),  # dense from the start
+        (
+            100_000,
+            1_000,
+            "y1",
+            [],
+        ),  # the same, where most of the dense equations are not of genotyped animals
+        (50_000, 5_000, "y1", []),  # dense for the SDs alone
+        (100_000, 10_000, "y1", ["--approximate-sd"]),  # never dense
+    )
     finished = [
-        finishes(folder, animals, trait, options=[*chip(folder, animals), *more])
-        for animals, trait, more in fits
+        finishes(folder, animals, trait, options=[*chip(folder, animals, genotyped), *more])
+        for animals, genotyped, trait, more in fits
     ]
     return all(finished)
 

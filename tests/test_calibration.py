@@ -72,16 +72,25 @@ def test_a_correlations_quick_interval_is_fishers_if_its_levels_are_known():
     assert found == pytest.approx(np.tanh(np.arctanh(r) + np.array([-1.96, 1.96]) / np.sqrt(n)), abs=1e-4)
 
 
-def test_a_correlations_quick_interval_is_near_its_profiles_in_small_families(monkeypatch):
-    data = families(liabilities(Design("linear", 12_000, 0.2, 0.85), np.random.default_rng(1)))
+@pytest.mark.parametrize(
+    ("design", "traits", "component", "most"),
+    [
+        (Design("linear", 12_000, 0.2, 0.85), ("y0", "y1"), "genetic_correlation", 0.15),
+        (Design("linear", 100_000, 0.02), ("y0",), "genetic", 0.3),
+    ],
+)
+def test_a_quick_interval_is_near_its_profiles_in_small_families(
+    monkeypatch, design, traits, component, most
+):
+    data = families(liabilities(design, np.random.default_rng(1)))
     found = []
     for seconds in (0, np.inf):
         monkeypatch.setattr(intervals, "PROFILE_SECONDS", seconds)
-        fit = fit_dataset(data, Model("id", (Trait("y0"), Trait("y1"))), sd=False)
-        found.append(fit.variances.set_index("component").loc["genetic_correlation"])
+        fit = fit_dataset(data, Model("id", tuple(map(Trait, traits))), sd=False)
+        found.append(fit.variances.set_index("component").loc[component])
     quick, profiled = found
     gaps = np.array([quick[end] - profiled[end] for end in ("lower", "upper")]) / quick["se"]
-    assert 0 < np.abs(gaps).max() < 0.15
+    assert 0 < np.abs(gaps).max() < most
 
 
 def test_the_search_does_not_circle_a_variance_near_its_bound():

@@ -9,6 +9,8 @@ import pytest
 from simlib import control_groups
 from simlib.cli import main
 from simlib.errors import TooLargeError
+from simlib.genetics.dense_h import dense_h
+from simlib.genetics.partition import Partition
 from simlib.io.genotypes.bed import MAGIC
 from simlib.io.genotypes.read import read_genotypes
 from simlib.io.log import Log
@@ -79,6 +81,14 @@ def test_a_refusal_of_exact_sds_names_the_way_out(tmp_path, monkeypatch, capsys)
     assert "--approximate-sd needs 10.4 GB less" in capsys.readouterr().err
     assert main([*command, "--approximate-sd"]) == 2
     assert "cut short" in capsys.readouterr().err
+
+
+def test_a_dense_h_counts_the_ungenotyped_animals_of_its_tail(monkeypatch):
+    data = twins.flock(1, size=150, sires=30, genotyped=0.2)
+    genotyped = Partition(data.pedigree, data.genotypes.ids).genotyped
+    monkeypatch.setattr(memory, "limit", lambda: 1e7)
+    with pytest.raises(TooLargeError, match=r"genotyped animals and [1-9]\d* of their relatives"):
+        dense_h(data.pedigree.inverse, genotyped, data.pedigree.block(genotyped), 1, 1)
 
 
 def test_a_text_file_is_refused_while_it_is_read(tmp_path, monkeypatch):

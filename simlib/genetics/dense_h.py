@@ -6,10 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from simlib.errors import InputError
+from simlib.numerics import memory
 from simlib.numerics.dense import Inverted, invert, mirrored
 from simlib.numerics.factor import Eliminated, SelectedInverse
 from simlib.numerics.ordering import eliminate
 from simlib.numerics.product import add_product
+
+_ELEMENT_BYTES = 60  # for each element of the sparse columns, with their inverse
 
 
 class DenseH(NamedTuple):
@@ -69,9 +72,15 @@ class _Reduction:
         # A tail keeps the order of the rows, so the hubs come first in it.
         self._order = order = np.append(np.setdiff1d(np.arange(a_inverse.shape[0]), genotyped), genotyped)
         ordered = a_inverse[order][:, order]
-        self._columns = Eliminated(ordered, eliminate(ordered, last=np.isin(order, genotyped)))
+        elimination = eliminate(ordered, last=np.isin(order, genotyped))
+        count = elimination.dense - len(genotyped)
+        # The tail, each of its blocks once more, and one more of the hubs' while the diagonal is found.
+        memory.require(
+            8 * (2 * elimination.dense**2 + count**2) + _ELEMENT_BYTES * len(elimination.rows),
+            f"a dense H for {len(genotyped):,} genotyped animals and {count:,} of their relatives",
+        )
+        self._columns = Eliminated(ordered, elimination)
         self._tail = self._columns.tail
-        count = len(self._tail) - len(genotyped)
         self._hubs, self._genotyped = slice(count), slice(count, None)
         self._unexplained, of_hubs = invert(self._tail[self._hubs, self._hubs].copy())
         self._regression = -self._unexplained @ self._tail[self._hubs, self._genotyped]

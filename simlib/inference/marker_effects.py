@@ -9,6 +9,8 @@ from simlib.inference.solvers.iterative import IterativePosterior
 from simlib.models.readout import Readout
 from simlib.models.saved import MarkerEffects
 from simlib.models.spec import GENETIC
+from simlib.numerics.dense import invert
+from simlib.numerics.simd import LANES
 
 _SD_WORK = 3e10  # multiply-adds that the SNP effects' SDs may cost, which is a second or two
 _BLOCK = 4096  # SNP at a time
@@ -45,14 +47,14 @@ def back_solved(
 def _posterior_sd(genomic: SingleStep, readout: Readout, posterior: ExactPosterior) -> np.ndarray:
     """The prior variance, less what the records explain of it. SNP by merits."""
     genotypes, animals = genomic.g.genotypes, len(genomic.pedigree)
-    inverse, counts = genomic.blended_solve(np.eye(len(genotypes))), genotypes.counts()
+    inverse, counts = invert(genomic.blended()).inverse, genotypes.counts()
     centre, out = 2 * genotypes.frequencies, np.empty((genotypes.shape[1], len(readout.merits)))
     for k, merit in enumerate(readout.merits):
         rows = readout.matrix[readout.deviations.start + k * animals + genomic.genotyped]
-        errors = np.hstack(
+        errors = np.hstack(  # a few columns at a time, since each is as long as all equations
             [
-                rows @ posterior.factor.solve(rows[s : s + 256].T.toarray())
-                for s in range(0, len(inverse), 256)
+                rows @ posterior.factor.solve(rows[s : s + LANES].T.toarray())
+                for s in range(0, len(inverse), LANES)
             ]
         )
         variance = merit.weights @ posterior.covariances[GENETIC] @ merit.weights

@@ -37,7 +37,7 @@ class Information(NamedTuple):
 
 def average_information(found: Approximation, parameters: Parameters) -> Information:
     posterior, design, size = found.posterior, found.posterior.equations.design, len(parameters)
-    changes, used = _changes(parameters, found.values.covariances)
+    changes, used = _used(_changes_with_scales(parameters, found.values.covariances))
     effects, working = _working(posterior, changes, posterior.state)
     response = posterior.respond(working)
 
@@ -62,7 +62,7 @@ def error_slopes(posterior: Posterior, parameters: Parameters, errors: np.ndarra
 
     Only as many of the draws are taken as one solve has room for, and at least one.
     """
-    changes, used = _changes(parameters, posterior.covariances, with_scales=False)
+    changes, used = _used({name: block.forms[..., :-1] for name, block in parameters.blocks.items()})
     if not len(used):  # thresholds alone are estimated
         return np.zeros((*errors.shape, len(parameters)))
     errors = errors[:, : max(LANES // len(used), 1)]
@@ -87,18 +87,18 @@ def threshold_information(likelihood: Likelihood, parameters: Parameters) -> np.
     return matrix[:-1, :-1]
 
 
-def _changes(
-    parameters: Parameters, covariances: dict[str, np.ndarray], with_scales: bool = True
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each matrix's change with each parameter, and then with the scale of each liability.
-
-    Those that change no matrix are left out, and the second result numbers the rest.
-    """
+def _changes_with_scales(parameters: Parameters, covariances: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each matrix's change with each parameter, and then with the scale of each liability."""
     changes = {}
     for name, block in parameters.blocks.items():
-        own = 0.5 * with_scales * (block.traits[:, None] == parameters.model.categorical)
+        own = 0.5 * (block.traits[:, None] == parameters.model.categorical)
         stretch = covariances[name][..., None] * (own[:, None] + own)
         changes[name] = np.concatenate([block.forms[..., :-1], stretch], axis=-1)
+    return changes
+
+
+def _used(changes: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Leave out the columns that change no matrix. The second result numbers the rest."""
     used = np.flatnonzero(sum(np.abs(change).sum(axis=(0, 1)) for change in changes.values()))
     return {name: change[..., used] for name, change in changes.items()}, used
 
