@@ -22,12 +22,12 @@ from dairy_pedigree import GENERATIONS, herds
 from processes import ONE_THREAD, RELEASE, ROOT, checked_out, environment_of, measure
 
 
-def command(folder, animals, *traits, options=()):
+def command(folder, animals, *traits, options=(), verb="fit"):
     if not (path := folder / f"{animals}.csv").exists():
         herds(animals, 5 if animals <= 100_000 else 1).to_csv(path, index=False)
     model = ["--pedigree", path, "--id", "id", "--fixed", "hys", *(f"--trait={trait}" for trait in traits)]
     out = tempfile.mkdtemp(dir=folder)
-    return [sys.executable, "-m", "simlib", "fit", path, *model, *options, "--out", out]
+    return [sys.executable, "-m", "simlib", verb, path, *model, *options, "--out", out]
 
 
 def cost(folder, animals, *traits, source=ROOT, options=(), **more):
@@ -129,18 +129,27 @@ def error(folder):
     return is_met
 
 
-def finishes(folder, animals, *names, options=()):
+def finishes(label, line):
     """Under the first limit of the address space that is not refused."""
-    line = command(folder, animals, *names, options=options)
     for tenths in range(8, 100, 2):
         capped = ["bash", "-c", f'ulimit -v {tenths}00000 && exec "$@"', "bash", *line]
         run = subprocess.run(capped, capture_output=True, text=True, env=ONE_THREAD, cwd=ROOT)
         if "are allowed" not in run.stderr:
             break
-    label = " ".join([*names, *map(str, options[2:])])
-    print(f"{animals:,} animals, {label}: status {run.returncode} under {tenths / 10} GB", flush=True)
+    print(f"{label}: status {run.returncode} under {tenths / 10} GB", flush=True)
     print(run.stderr[-200:], end="")
     return run.returncode == 0
+
+
+def with_groups(folder, animals, groups):
+    """A folder whose pedigree has groups for the founders' parents, and for one in twenty of the others."""
+    table, rng = herds(animals, 5), np.random.default_rng(2)
+    for parent in ("sire", "dam"):
+        unknown = (table[parent] == 0) | (rng.random(animals) < 0.05)
+        table.loc[unknown, parent] = -1 - rng.integers(0, groups, unknown.sum())
+    (folder / "groups").mkdir()
+    table.to_csv(folder / "groups" / f"{animals}.csv", index=False)
+    return folder / "groups"
 
 
 def cap(folder):
@@ -151,7 +160,10 @@ def cap(folder):
         (100_000, "y1", "y2"),
         (300_000, "y1"),
     )
-    finished = [finishes(folder, *fit) for fit in fits]
+    lines = {fit: command(folder, *fit) for fit in fits}
+    lines["folds"] = command(folder, 100_000, "y1", options=["--folds", "3"], verb="validate")
+    lines["groups"] = command(with_groups(folder, 100_000, 200), 100_000, "sick:binary")
+    finished = [finishes(*case) for case in lines.items()]
     return all(finished)
 
 
@@ -168,10 +180,10 @@ def chip_cap(folder):
         (50_000, 5_000, "y1", []),  # dense for the SDs alone
         (100_000, 10_000, "y1", ["--approximate-sd"]),  # never dense
     )
-    finished = [
-        finishes(folder, animals, trait, options=[*chip(folder, animals, genotyped), *more])
-        for animals, genotyped, trait, more in fits
-    ]
+    finished = []
+    for animals, genotyped, trait, more in fits:
+        line = command(folder, animals, trait, options=[*chip(folder, animals, genotyped), *more])
+        finished.append(finishes((animals, genotyped, trait, *more), line))
     return all(finished)
 
 

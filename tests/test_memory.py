@@ -11,6 +11,7 @@ from simlib.cli import main
 from simlib.errors import TooLargeError
 from simlib.genetics.dense_h import dense_h
 from simlib.genetics.partition import Partition
+from simlib.genetics.pedigree import Pedigree
 from simlib.io.genotypes.bed import MAGIC
 from simlib.io.genotypes.read import read_genotypes
 from simlib.io.log import Log
@@ -89,6 +90,17 @@ def test_a_dense_h_counts_the_ungenotyped_animals_of_its_tail(monkeypatch):
     monkeypatch.setattr(memory, "limit", lambda: 1e7)
     with pytest.raises(TooLargeError, match=r"genotyped animals and [1-9]\d* of their relatives"):
         dense_h(data.pedigree.inverse, genotyped, data.pedigree.block(genotyped), 1, 1)
+
+
+def test_the_shares_of_many_groups_are_refused_before_they_are_traced(monkeypatch):
+    animals, groups = 100_000, 2000
+    parents = -2 - np.arange(animals) % groups
+    pedigree = Pedigree(
+        np.arange(animals).astype(str), parents, parents, groups=tuple(map(str, range(groups)))
+    )
+    monkeypatch.setattr(memory, "limit", lambda: 3e9)
+    with pytest.raises(TooLargeError, match="2,000 unknown-parent groups through 100,000 animals"):
+        _ = pedigree.group_shares
 
 
 def test_a_text_file_is_refused_while_it_is_read(tmp_path, monkeypatch):

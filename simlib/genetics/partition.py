@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from simlib.errors import InputError
 from simlib.genetics.pedigree import Pedigree
 from simlib.numerics.factor import Factor, SelectedInverse
+from simlib.numerics.simd import LANES
 
 
 class Partition:
@@ -41,8 +42,9 @@ class Partition:
         return -self.factor.solve(self.link @ values)
 
     def a22_solve(self, x: np.ndarray) -> np.ndarray:
-        """inv(A22) @ x."""
-        return self._block_22 @ x + self.link.T @ self.expected(x)
+        """inv(A22) @ x. A few columns go at a time, since each becomes as long as the pedigree."""
+        bands = np.split(x, range(LANES, x.shape[1], LANES), axis=1)
+        return self._block_22 @ x + np.hstack([self.link.T @ self.expected(band) for band in bands])
 
     @cached_property
     def _block_22(self) -> sp.csr_array:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from simlib.genetics.inbreeding import inbreeding
 from simlib.jit import kernel
+from simlib.numerics import memory
 from simlib.numerics.simd import add_row
 
 _LEAST_MENDELIAN = 1e-7  # a line that has been selfed for long has none left, and its A would have no inverse
@@ -179,6 +180,9 @@ class Pedigree:
     @cached_property
     def group_shares(self) -> np.ndarray:
         """Q: the share of each animal's genes that comes from each unknown-parent group."""
+        if self.groups:  # a model takes a copy for its recorded animals
+            purpose = f"tracing {len(self.groups):,} unknown-parent groups through {len(self):,} animals"
+            memory.require(16 * len(self) * len(self.groups), purpose)
         shares = np.zeros((len(self), len(self.groups)))
         for parent, share in ((self.sire, 0.5), (self.dam, self._dam_share)):
             grouped = np.flatnonzero(parent < -1)

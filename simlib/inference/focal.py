@@ -14,10 +14,12 @@ from simlib.inference.variances.information import error_slopes
 from simlib.models.fitted import FocalDraws
 from simlib.models.parameters import Parameters
 from simlib.models.readout import Readout
+from simlib.numerics import memory
 from simlib.numerics.product import times
 from simlib.numerics.simd import LANES
 
 _EXACT_DRAWS, _SOLVED_DRAWS = 256, 32
+_COPIES = 8  # of the draws, while they are moved with the variances
 _FURTHEST = 2.0  # change in a log variance, up to which the breeding values are taken to follow it linearly
 
 
@@ -48,8 +50,11 @@ def focal_draws(
     rows, shape = readout.of_focal(*focal), (len(readout.principal), len(focal.animals) + 1, -1)
     draws_by_solving = isinstance(posterior, IterativePosterior | SparseTailPosterior)
     count = _SOLVED_DRAWS if draws_by_solving else _EXACT_DRAWS
+    memory.require(
+        8 * _COPIES * count * rows.shape[0], f"drawing {len(focal.animals):,} focal animals' values"
+    )
     means, first = (rows @ posterior.mean).reshape(shape), posterior.errors(rng, LANES)
-    later = [times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES - 1)]
+    later = (times(rows, posterior.errors(rng, LANES)) for _ in range(count // LANES - 1))
     errors = np.hstack([times(rows, first), *later]).reshape(shape)
     draws = []
     for k, (mean, error) in enumerate(zip(means, errors, strict=True)):

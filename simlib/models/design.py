@@ -18,11 +18,13 @@ from simlib.models.fixed import Effect, FixedEffects
 from simlib.models.spec import GROUPS, Model, cluster_name, pooled_name
 from simlib.models.stand_ins import extended
 from simlib.models.terms import DIRECT, Column, Term, animal_rows, genetic_term, random_term
+from simlib.numerics import memory
 from simlib.numerics.product import scale_rows
 
 MAX_RECORDS = 20_000_000
 MEAN = "mean"
 _FAR_ORIGIN = 20  # SD; further from zero, a line's intercept and slope are too alike to estimate
+_SHARE_BYTES = 140  # measured, for each share in a group: in the sparse matrices, and while they are ordered
 
 
 class Design:
@@ -56,6 +58,8 @@ class Design:
         everyone = np.ones(len(self.y), bool)
         self.animals = animal_rows(pd.Index(self.pedigree.ids), self.records[model.id], everyone)
         self.model = model = _with_span(model, self.records)
+        if self.pedigree.groups:
+            self._require_memory_for_groups()
         if model.pooled is None:
             pooled = self._small_classes()
             clustered = tuple(name for name in pooled if name != GROUPS and self._needs_clusters(name))
@@ -110,6 +114,14 @@ class Design:
         for term in self.terms:
             scale_rows(matrices[term.name], term.by_level(x), add_to=term.by_level(out))
         return out
+
+    def _require_memory_for_groups(self) -> None:
+        """After a few generations, an animal has a share in many of them."""
+        shares = self.pedigree.group_shares
+        counts = np.count_nonzero(shares, axis=1)
+        elements = self.model.genetic_width * (counts.sum() + counts[self.animals].sum())
+        needed = 8 * len(self.animals) * shares.shape[1] + _SHARE_BYTES * elements
+        memory.require(needed, f"a model with {shares.shape[1]:,} unknown-parent groups")
 
     def _classes(self, name: str, traits: list[int]) -> Classes:
         return classes_of(self.records, parts_of(name, self.records), self.recorded[:, traits].any(axis=1))

@@ -26,6 +26,8 @@ _LINEAR_SOLVE, _EP_SOLVE, _EP_REDUCTION = 1 / 200, 1 / 20, 0.25
 _DENSE_COST, _SPARSE_COST, _RECORD_COST = 2e-11, 3e-9, 5e-7
 # Measured bytes: for each record and equation, by route; for a sparse element; and for what loads later.
 _LINEAR_BYTES, _EP_BYTES, _PROBED_BYTES, _ELEMENT_BYTES, _LIBRARY_BYTES = 600, 1000, 1600, 60, 1.5e8
+# And for each of a record's effects past its second, of which unknown-parent groups can bring dozens.
+_LINEAR_EFFECT_BYTES, _EP_EFFECT_BYTES = 120, 350
 _UNCHECKED_BYTES = 2e7
 
 
@@ -127,9 +129,11 @@ class Solver:
             per_line = _PROBED_BYTES * min(len(design.terms), 2)
         # The genotyped animals' dense matrices were asked for with the size of the data.
         factors = 0 if equations.genomic else 4 if equations.dense <= SPARSE_TAIL else 1
+        further_effects = max(equations.w.nnz - 2 * equations.w.shape[0], 0)
         needed = (
             per_line * (equations.w.shape[0] + design.size)
             + _ELEMENT_BYTES * len(equations.elimination.rows)
+            + (_LINEAR_EFFECT_BYTES if self._is_linear else _EP_EFFECT_BYTES) * further_effects
             + 16 * factors * equations.dense**2
         )
         if needed > _UNCHECKED_BYTES:
