@@ -9,7 +9,8 @@ import math
 import time
 from dataclasses import replace
 
-from mcmcglmm import BIRDS, ours, rates  # isort: skip  (it limits the threads before NumPy starts them)
+# This import comes first, since it limits the threads before NumPy starts them.
+from mcmcglmm import BIRDS, CHAINS, EFFECTIVE_SIZE, ours, rates  # isort: skip
 
 import broilers
 import numba
@@ -17,8 +18,6 @@ import numpy as np
 import pandas as pd
 
 from simlib.inference.mixed_model import MixedModel, Wanted
-
-EFFECTIVE_SIZE = 400  # gives a mean to 0.05 posterior SD, which is EP's limit
 
 
 @numba.njit
@@ -81,15 +80,17 @@ def gibbs(mixed, rounds):
     )
     levels, mean = pd.factorize(design.records["generation"], sort=True)[0], start.found.posterior.mean
     data = (2 * design.y[:, 0] - 1, levels, design.animals, (inverse.indptr, inverse.indices, inverse.data))
-    # A draw from EP's posterior is a start that needs little burn-in.
-    theta = mean + start.found.posterior.errors(np.random.default_rng(1), 1)[:, 0]
-    state = (theta[: design.fixed_size].copy(), theta[design.genetic.equations].copy(), start.free.copy())
-    watched = np.arange(len(design.pedigree))[BIRDS]
+    watched, seconds, chains = np.arange(len(design.pedigree))[BIRDS], 0.0, []
     seed(1)
-    sample(*data, state, watched, rounds // 20)
-    began = time.process_time()
-    draws, means = sample(*data, state, watched, rounds)
-    return rates(draws[:, None], time.process_time() - began), means
+    # A draw from EP's posterior is a start that needs little burn-in.
+    for theta in mean + start.found.posterior.errors(np.random.default_rng(1), CHAINS).T:
+        state = (theta[: design.fixed_size].copy(), theta[design.genetic.equations].copy(), start.free.copy())
+        sample(*data, state, watched, rounds // 20)
+        began = time.process_time()
+        chains.append(sample(*data, state, watched, rounds))
+        seconds += time.process_time() - began
+    draws, means = zip(*chains, strict=True)
+    return rates(np.stack(draws, axis=1), seconds), np.mean(means, axis=0)
 
 
 def main(rounds):
@@ -103,9 +104,8 @@ def main(rounds):
     ratio, needed = table.loc["our MCMC"] / table.loc["Gibbs"], EFFECTIVE_SIZE / table.loc["Gibbs"]
     # Each bird's lead over the others of its generation is what selection uses.
     gap = ((means - fit.ebv[:, 0]) / fit.breeding_values["sd"].to_numpy())[-4500:].std()
-    print(
-        table.round(3), f"\nGibbs: {1000 * theirs['seconds'] / rounds:.2f} ms a round; {gap:.3f} SD from EP"
-    )
+    milliseconds = 1000 * theirs["seconds"] / (CHAINS * rounds)
+    print(table.round(3), f"\nGibbs: {milliseconds:.2f} ms a round; {gap:.3f} SD from EP")
     ratios = pd.DataFrame({"our MCMC": ratio, "EP": needed / seconds}).drop("seconds")
     print(f"EP: {seconds:.2f} s. Ratios to Gibbs, whose time for an effective size of {EFFECTIVE_SIZE} is")
     print(f"EXTRAPOLATED (target 2):\n{ratios.round(1)}")
@@ -114,5 +114,5 @@ def main(rounds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=20_000, help="of each chain")
     main(**vars(parser.parse_args()))

@@ -24,9 +24,11 @@ from simlib.inference.mcmc.whitened import WhitenedPosterior
 from simlib.inference.mixed_model import MixedModel, Wanted
 
 BIRDS = slice(-4500, None, 45)
+CHAINS = 4  # of a peer, since one chain hardly shows how slowly the variance and the genetic trend move
+EFFECTIVE_SIZE = 400  # gives a mean to 0.05 posterior SD, which is EP's limit
 SCRIPT = """
 suppressMessages(library(MCMCglmm))
-a <- as.numeric(commandArgs(TRUE)); set.seed(1)
+a <- as.numeric(commandArgs(TRUE)); set.seed(a[4])
 d <- read.csv("records.csv"); p <- read.csv("pedigree.csv"); p[p <= 0] <- NA
 d$id <- factor(d$id); d$generation <- factor(d$generation)
 inverse <- inverseA(p)$Ainv
@@ -75,9 +77,12 @@ def theirs(mixed: MixedModel, rounds: int) -> dict[str, float]:
         for name, table in tables.items():
             table.to_csv(Path(folder, f"{name}.csv"), index=False)
         Path(folder, "run.R").write_text(SCRIPT)
-        command = ["Rscript", "run.R", *map(str, (rounds, rounds // 8, variance))]
-        seconds = float(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
-        return rates(pd.read_csv(Path(folder, "draws.csv")).to_numpy().T[:, None], seconds)
+        seconds, draws = 0.0, []
+        for seed in range(1, CHAINS + 1):
+            command = ["Rscript", "run.R", *map(str, (rounds, rounds // 8, variance, seed))]
+            seconds += float(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+            draws.append(pd.read_csv(Path(folder, "draws.csv")).to_numpy().T)
+        return rates(np.stack(draws, axis=1), seconds)
 
 
 def main(rounds: int) -> None:
@@ -88,15 +93,17 @@ def main(rounds: int) -> None:
     table = pd.DataFrame({"ours": ours(mixed, rounds // 10), "MCMCglmm": theirs(mixed, rounds)}).T
     ratio = table.loc["ours"] / table.loc["MCMCglmm"]
     print(table.round(3), f"\nratio: EBV {ratio['EBV']:.1f}, variance {ratio['variance']:.0f}")
-    needed = 400 / table.loc["MCMCglmm", "EBV"]
-    print(
-        f"TM: {seconds:.2f} s; MCMCglmm: {needed:.0f} s; ratio {needed / seconds:.1f} (target 20). "
-        "EXTRAPOLATED to EBV within 0.05 posterior SD, with no charge for burn-in."
-    )
-    assert ratio["EBV"] >= 10 and ratio["variance"] >= 2 and needed / seconds >= 20
+    needed = EFFECTIVE_SIZE / table.loc["MCMCglmm"]
+    print(f"TM: {seconds:.2f} s. MCMCglmm, EXTRAPOLATED to 0.05 posterior SD, with no charge for burn-in:")
+    for name, target in (("lead", 2), ("EBV", 20)):
+        print(f"{name}: {needed[name]:.0f} s; ratio {needed[name] / seconds:.1f} (target {target})")
+    assert ratio["EBV"] >= 10 and ratio["variance"] >= 2
+    assert needed["lead"] / seconds >= 2 and needed["EBV"] / seconds >= 20
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4000, help="of MCMCglmm; our 8 chains get a tenth")
+    parser.add_argument(
+        "--rounds", type=int, default=4000, help="of each of MCMCglmm's chains; our 8 get a tenth"
+    )
     main(**vars(parser.parse_args()))
